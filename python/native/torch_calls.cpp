@@ -20,13 +20,14 @@ namespace {
 
 using DlTensor = nb::dlpack::dltensor;
 
-// The start of DLPack 1.x's DLPackExchangeAPI, which is newer than the dlpack.h that distributions have.
+// DLPack 1.x's DLPackExchangeAPI, which is newer than the dlpack.h that distributions have.
 struct ExchangeApi {
   uint32_t major_version;
   uint32_t minor_version;
   const void* previous_api;
   std::array<void (*)(), 3> managed_tensor_functions;
   int (*borrow_tensor)(void* object, DlTensor* out);  // May be null.
+  int (*current_stream)(int32_t device_type, int32_t device_id, void** out);
 };
 
 const ExchangeApi* find_exchange_api(nb::handle type) {
@@ -68,24 +69,41 @@ struct Recipe {
   nb::tuple first_arguments;
   nb::tuple second_arguments;
   nb::tuple workspace_arguments;
+  bool among_several_gpus;
 };
 
 nb::object intern(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
 
 bool is_true(nb::handle value) { return !value.is(Py_False) && static_cast<bool>(nb::bool_(value)); }
 
+// Fills one of PyTorch's named tuples in place, which is several times quicker than calling its type.
+nb::object named_pair(nb::handle type, nb::object first, nb::object second) {
+  nb::object pair = nb::steal(PyStructSequence_New(reinterpret_cast<PyTypeObject*>(type.ptr())));
+  if (!pair.is_valid()) throw nb::python_error();
+  PyStructSequence_SetItem(pair.ptr(), 0, first.release().ptr());
+  PyStructSequence_SetItem(pair.ptr(), 1, second.release().ptr());
+  if (PyObject_GC_IsTracked(pair.ptr()) == 0) PyObject_GC_Track(pair.ptr());
+  return pair;
+}
+
+bool is_struct_sequence_of_two(nb::handle type) {
+  const nb::int_ two(2);
+  return nb::getattr(type, "n_fields", nb::none()).equal(two) &&
+         nb::getattr(type, "n_sequence_fields", nb::none()).equal(two);
+}
+
 // The calls of one function of one tensor: geqrf, or qr with one choice of its options.
 class TorchCalls {
  public:
   TorchCalls(const nb::module_& torch, nb::object result_type, std::vector<nb::object> is_intercepted,
-             nb::object current_device, nb::object current_stream, nb::object is_capturing)
+             nb::object current_device, nb::object is_capturing)
       : tensor_type_(torch.attr("Tensor")),
         parameter_type_(torch.attr("nn").attr("Parameter")),
         result_type_(std::move(result_type)),
+        fills_result_(is_struct_sequence_of_two(result_type_)),
         is_grad_enabled_(torch.attr("is_grad_enabled")),
         is_intercepted_(std::move(is_intercepted)),
         current_device_(std::move(current_device)),
-        current_stream_(std::move(current_stream)),
         is_capturing_(std::move(is_capturing)),
         exchange_(find_exchange_api(tensor_type_)) {}
 
@@ -100,13 +118,13 @@ class TorchCalls {
   }
 
   void remember(nb::handle a, const Plan& plan, nb::object empty, nb::tuple first_arguments,
-                nb::tuple second_arguments, nb::tuple workspace_arguments) {
+                nb::tuple second_arguments, nb::tuple workspace_arguments, bool among_several_gpus) {
     const std::optional<DlTensor> input = borrow_input(a);
     if (!input) return;
     if (recipes_.size() >= kMaxRecipes) forget();
-    recipes_[Description(*input)] =
-        std::make_shared<const Recipe>(Recipe{plan, std::move(empty), std::move(first_arguments),
-                                              std::move(second_arguments), std::move(workspace_arguments)});
+    recipes_[Description(*input)] = std::make_shared<const Recipe>(
+        Recipe{plan, std::move(empty), std::move(first_arguments), std::move(second_arguments),
+               std::move(workspace_arguments), among_several_gpus});
   }
 
   void forget() { recipes_.clear(); }
@@ -119,11 +137,11 @@ class TorchCalls {
     if (found == recipes_.end()) return nb::none();
     // A copy, since another thread may forget the recipe whenever this one is without the GIL.
     const std::shared_ptr<const Recipe> recipe = found->second;
-    const std::optional<uintptr_t> stream = usable_stream(input->device);
+    const std::optional<uintptr_t> stream = usable_stream(input->device, *recipe);
     if (!stream) return nb::none();
 
-    const Allocation first = allocate(recipe->empty, recipe->first_arguments);
-    const Allocation second = allocate(recipe->empty, recipe->second_arguments);
+    Allocation first = allocate(recipe->empty, recipe->first_arguments);
+    Allocation second = allocate(recipe->empty, recipe->second_arguments);
     // Freed on return: the allocator hands it out again only to later work on the same stream.
     const Allocation workspace = recipe->plan.workspace_bytes() == 0
                                      ? Allocation{}
@@ -134,6 +152,7 @@ class TorchCalls {
       execute(recipe->plan, {address(*input), first.address, second.address, 0, second.address, 0},
               workspace.address, *stream);
     }
+    if (fills_result_) return named_pair(result_type_, std::move(first.tensor), std::move(second.tensor));
     return result_type_(nb::make_tuple(first.tensor, second.tensor));
   }
 
@@ -168,21 +187,24 @@ class TorchCalls {
 
   // Nothing if the allocations would land on another GPU, or if a graph is being captured and must be
   // given a share in the plan. The default stream cannot be captured.
-  std::optional<uintptr_t> usable_stream(nb::dlpack::device device) const {
+  std::optional<uintptr_t> usable_stream(nb::dlpack::device device, const Recipe& recipe) const {
     if (device.device_type != nb::device::cuda::value) return 0;
-    if (nb::cast<int>(current_device_()) != device.device_id) return std::nullopt;
-    const auto stream = nb::cast<uintptr_t>(current_stream_(device.device_id));
-    if (stream != 0 && is_true(is_capturing_())) return std::nullopt;
-    return stream;
+    if (recipe.among_several_gpus && nb::cast<int>(current_device_()) != device.device_id)
+      return std::nullopt;
+    void* stream = nullptr;
+    if (exchange_->current_stream(device.device_type, device.device_id, &stream) != 0)
+      throw nb::python_error();
+    if (stream != nullptr && is_true(is_capturing_())) return std::nullopt;
+    return reinterpret_cast<uintptr_t>(stream);
   }
 
   nb::object tensor_type_;
   nb::object parameter_type_;
   nb::object result_type_;
+  bool fills_result_;
   nb::object is_grad_enabled_;
   std::vector<nb::object> is_intercepted_;
   nb::object current_device_;
-  nb::object current_stream_;
   nb::object is_capturing_;
   const ExchangeApi* exchange_;  // Null in older versions of PyTorch, for which nothing is remembered.
   nb::object is_neg_ = intern("is_neg");
@@ -194,8 +216,7 @@ class TorchCalls {
 
 void bind_torch_calls(nb::module_& module) {
   nb::class_<TorchCalls>(module, "TorchCalls")
-      .def(nb::init<const nb::module_&, nb::object, std::vector<nb::object>, nb::object, nb::object,
-                    nb::object>())
+      .def(nb::init<const nb::module_&, nb::object, std::vector<nb::object>, nb::object, nb::object>())
       .def("is_plain", &TorchCalls::is_plain)
       .def("remember", &TorchCalls::remember)
       .def("forget", &TorchCalls::forget)

@@ -75,7 +75,6 @@ class TorchCalls:
         result_type: Callable[..., Any],
         is_intercepted: Sequence[Callable[[], object]],
         current_device: Callable[[], int],
-        current_stream: Callable[[int], int],
         is_capturing: Callable[[], bool],
         /,
     ) -> None: ...
@@ -88,6 +87,7 @@ class TorchCalls:
         first_arguments: tuple[object, ...],
         second_arguments: tuple[object, ...],
         workspace_arguments: tuple[object, ...],
+        among_several_gpus: bool,
         /,
     ) -> None: ...
     def forget(self) -> None: ...

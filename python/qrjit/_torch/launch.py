@@ -46,7 +46,6 @@ def warm_calls(result_type: Callable[..., Any]) -> _native.TorchCalls:
         result_type,
         [_private(name, lambda: True) for name in intercepted],
         _private("_cuda_getDevice", torch.cuda.current_device),
-        _current_stream,
         _private("_cuda_isCurrentStreamCapturing", torch.cuda.is_current_stream_capturing),
     )
     plans.on_retire.append(calls.forget)
@@ -56,7 +55,8 @@ def warm_calls(result_type: Callable[..., Any]) -> _native.TorchCalls:
 def remember(calls: _native.TorchCalls, a: Tensor, plan: _native.Plan, outputs: Sequence[Tensor]) -> None:
     first, second = ((tuple(t.shape), t.stride(), t.dtype) for t in outputs)
     workspace = ((plan.workspace_bytes,), (1,), torch.uint8)
-    calls.remember(a, plan, ALLOCATORS[a.device.type], first, second, workspace)
+    among_several_gpus = a.is_cuda and torch.cuda.device_count() > 1
+    calls.remember(a, plan, ALLOCATORS[a.device.type], first, second, workspace, among_several_gpus)
 
 
 _is_plain = warm_calls(tuple).is_plain
