@@ -27,6 +27,7 @@ qrjit_add_part(qrjit_templates
   strip/geometry.cpp
   strip/launches.cpp
   strip/panel.cpp
+  strip/peel.cpp
   strip/precision.cpp
   strip/publish.cpp
   strip/reflect_kernel.cpp

@@ -45,6 +45,14 @@ MatrixView MatrixView::matrix(const Value& index) const {
   return view;
 }
 
+MatrixView MatrixView::without_first(int rows, int columns) const {
+  MatrixView view = *this;
+  if (rows > 0 || columns > 0) view.data_ = at(rows, columns);
+  view.shape_.rows -= rows;
+  view.shape_.columns -= columns;
+  return view;
+}
+
 MatrixView MatrixView::reaching(int64_t rows, int64_t columns) const {
   MatrixView view = *this;
   view.check_rows_ = rows > shape_.rows;

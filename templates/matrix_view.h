@@ -52,6 +52,8 @@ class MatrixView {
                                const Storage& storage, Type element, int64_t first_matrix);
 
   MatrixView matrix(const Value& index) const;
+  // Of one matrix: what is left of it.
+  MatrixView without_first(int rows, int columns) const;
   // Promises that no run lies beyond these bounds, which saves the checks at an edge that they do not cross.
   MatrixView reaching(int64_t rows, int64_t columns) const;
   // Says that what is stored will not be read again soon.

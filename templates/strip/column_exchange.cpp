@@ -41,11 +41,12 @@ Value ColumnExchange::fold_quad(int first_group, const Values& values, const Com
 }
 
 // A buffer is [four warps][position][warp], followed by the pivot row.
-Pointer ColumnExchange::column_in(int buffer, const Value& position) const {
-  return geometry_.column_buffers.in(team_.k) + position * 4 + buffer * geometry_.column_buffer_size();
+Pointer ColumnExchange::column_in(const Value& buffer, const Value& position) const {
+  return geometry_.column_buffers.in(team_.k) + position * 4 +
+         team_.k.constant(Type::kI32, buffer) * geometry_.column_buffer_size();
 }
 
-Pointer ColumnExchange::partial_in(int buffer) const {
+Pointer ColumnExchange::partial_in(const Value& buffer) const {
   return column_in(buffer, team_.lane) + (team_.warp / 4 * 128 + team_.warp % 4);
 }
 
@@ -118,29 +119,38 @@ ColumnExchange::Steps::Totals ColumnExchange::Steps::sum(int group, const Value&
   return totals;
 }
 
-Value ColumnExchange::team_largest(int buffer, const Value& folded) const {
+Value ColumnExchange::team_total(const Value& buffer, const Value& folded, const Combine& combine) const {
   partial_in(buffer).store(folded);
   sync_block(team_.k);
-  const Value total = block_total(column_in(buffer, team_.lane), larger_bits);
+  const Value total = block_total(column_in(buffer, team_.lane), combine);
   if (!reduction_) return total;
   reduction_->offer(team_.lane, {total, total}, team_.warp, geometry_.warps);
-  return reduction_->collect(larger_bits)(team_.lane)[0];
+  return reduction_->collect(combine)(team_.lane)[0];
 }
 
-Values ColumnExchange::largest(const Values& candidates) const {
-  const Value total = team_largest(kLargestBuffer, fold_quad(0, candidates, larger_bits));
+Values ColumnExchange::column_totals(const Value& buffer, const Values& terms, const Combine& combine) const {
+  const Value total = team_total(buffer, fold_quad(0, terms, combine), combine);
   Values result;
   for (int group = 0; group < geometry_.groups(); ++group)
     result.push_back(shuffle(total, (team_.lane & ~3) + group));
   return result;
 }
 
+Values ColumnExchange::largest(const Values& candidates) const {
+  return column_totals(kLargestBuffer, candidates, larger_bits);
+}
+
+// They take the steps' buffers in turn, and end on the one that a panel does not begin with.
+Values ColumnExchange::sums(const Values& terms, const Value& calls_left) const {
+  return column_totals(calls_left & 1, terms, std::plus<>());
+}
+
 Value ColumnExchange::from_first_thread(const Value& number) const {
   const Value offered = where((team_.k.thread() == 0) & (team_.rank == 0), number, 0);
   const Type element = geometry_.precision.element();
   const Type bits = integer_like(element);
-  return shuffle(team_largest(kNumberBuffer, offered.to(bits).bits_as(element)).bits_as(bits).to(Type::kI32),
-                 0);
+  const Value largest = team_total(kNumberBuffer, offered.to(bits).bits_as(element), larger_bits);
+  return shuffle(largest.bits_as(bits).to(Type::kI32), 0);
 }
 
 }  // namespace qrjit::templates

@@ -58,7 +58,10 @@ double strip_microseconds(const StripGeometry& geometry, int64_t batch, int64_t 
   const Effort publish =
       Effort{1500, 200} + Effort{800, 400} * wide + tile * (0.6 * panel_slots) + exchange * 2;
   const Effort panel = column * (factors ? geometry.reflectors / panels : 0) + publish * (published / panels);
-  const Effort moves = Effort{2500, 300} + Effort{300, 150} * (geometry.slots * wide * words) + exchange * 2;
+  const Effort peeling =
+      (Effort{1200, 120} + Effort{60, 50} * (geometry.slots * wide * words) + exchange) * geometry.peeled;
+  const Effort moves =
+      peeling + Effort{2500, 300} + Effort{300, 150} * (geometry.slots * wide * words) + exchange * 2;
 
   const auto matrices = static_cast<double>(batch);
   const double teams = std::min<double>(geometry.resident_teams, matrices * geometry.tasks);

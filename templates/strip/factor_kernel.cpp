@@ -11,6 +11,7 @@
 #include "templates/strip/block_update.h"
 #include "templates/strip/kernels.h"
 #include "templates/strip/panel.h"
+#include "templates/strip/peel.h"
 #include "templates/strip/publish.h"
 #include "templates/strip/worker.h"
 #include "templates/strip/writing.h"
@@ -48,6 +49,7 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
   const ProblemParameters parameters(k, problem);
   const Worker worker(k, geometry);
   const Team& team = worker.team();
+  const int peeled = geometry.peeled;
 
   // The last strips of a wide matrix lie wholly in R.
   const auto has_panel = [&](const Worker::Task& task) {
@@ -57,25 +59,33 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
     return StripPlace{task.number, where(has_panel(task), task.number * geometry.width_tiles(), 0)};
   };
   const auto stage = [&](const Worker::Task& task) {
-    stage_strip(team, geometry, parameters.a.matrix(task.matrix), place(task));
+    stage_strip(team, geometry, parameters.a.matrix(task.matrix).without_first(peeled, peeled), place(task));
   };
 
   worker.run(parameters.batch, stage, [&](const Worker::Task& task, const Worker::Handover& next) {
     const Strip strip(team, geometry, place(task));
-    const MatrixView h = parameters.r.value_or(parameters.h).matrix(task.matrix);
+    const MatrixView whole_h = parameters.r.value_or(parameters.h).matrix(task.matrix);
+    const MatrixView h = whole_h.without_first(peeled, peeled);
     // Tiles of R that are in the panel's way are written before it, and the others with the rest of H.
     const Value slots_in_the_way = panel_slots(geometry, strip);
     const auto leaves_early = [&](const Value& slot, const Value& tile) {
       return where(has_panel(task), (tile < strip.diagonal_tile()) & (slot < slots_in_the_way), true);
     };
 
+    std::optional<PeeledRows> top;
+    if (peeled > 0) top.emplace(team, geometry, strip, parameters.a.matrix(task.matrix));
+    const auto scale_and_peel = [&] {
+      const Values scales = strip.scale(worker.exchange(), top ? top->entries() : Values{});
+      if (top) top->reflect(worker.exchange(), scales, whole_h, parameters.tau_of(task.matrix));
+    };
+
     strip.load(problem.a.order);
     if (geometry.strips == 1) {
-      strip.scale(worker.exchange());
+      scale_and_peel();
     } else {
       const BlockUpdate update(team, worker.product(), strip, task.store, min(task.number, geometry.panels),
                                Direction::kForward);
-      strip.scale(worker.exchange());
+      scale_and_peel();
       update.run();
       store_strip(team, geometry, strip, h, leaves_early, [&](int slot) {
         TileValues tile = times(strip.values(slot), strip.inverse_scales());
@@ -87,7 +97,7 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
     next.draw();
     k.if_else(!has_panel(task), next.stage, [&] {
       const Values taus = factor_panel(team, geometry, worker.exchange(), strip);
-      if (!parameters.r) store_taus(team, geometry, strip, taus, parameters.tau_of(task.matrix));
+      if (!parameters.r) store_taus(team, geometry, strip, taus, parameters.tau_of(task.matrix) + peeled);
       next.stage();
       if (geometry.published_panels > 0) {
         k.if_then(task.number < geometry.published_panels, [&] {

@@ -4,6 +4,7 @@ namespace qrjit::templates {
 namespace {
 
 constexpr int kRegistersPerSm = 65536;
+constexpr int kMaxReflectorRegisters = 40;
 constexpr int kReservedSharedBytes = 1024;  // By the driver, for each block.
 
 bool makes_q(const Problem& problem) {
@@ -17,13 +18,14 @@ StripGeometry::StripGeometry(const Problem& problem, const Gpu& gpu, const Confi
       factors(!takes_reflectors(problem)),
       inherits_panels(after_qr),
       t_copies(after_qr || makes_q(problem) ? 2 : 1),
-      rows(static_cast<int>(problem.m)),
-      reflectors(static_cast<int>(factors ? std::min(problem.m, problem.n) : problem.reflectors)),
+      peeled(config.params.contains("peel") ? config.params.at("peel") : 0),
+      rows(static_cast<int>(problem.m) - peeled),
+      reflectors(static_cast<int>(factors ? std::min(problem.m, problem.n) : problem.reflectors) - peeled),
       width(config.params.at("panel_width")),
       warps(config.params.at("warps")),
       row_tiles(ceil_div(rows, kTileRows)),
       slots(ceil_div(row_tiles, warps * config.params.at("team"))),
-      strips(static_cast<int>(ceil_div(problem.n, width))),
+      strips(static_cast<int>(ceil_div(problem.n - peeled, width))),
       panels(ceil_div(reflectors, width)),
       published_panels(factors && !makes_q(problem) ? std::min(panels, strips - 1) : panels),
       tasks(factors || after_qr ? strips : panels + strips),
@@ -37,6 +39,8 @@ StripGeometry::StripGeometry(const Problem& problem, const Gpu& gpu, const Confi
   const int strip_registers = slots * width / 2 * size_bytes(element) / 4;
   const int working_registers = width == 32 || element == Type::kF64 ? 104 : 64;
   if (strip_registers > kMaxStripRegisters) return;
+  // A peeled reflector takes as many registers as a group of the strip.
+  if (peeled > 0 && strip_registers / groups() > kMaxReflectorRegisters) return;
 
   SharedLayout& shared = team.shared;
 

@@ -12,6 +12,9 @@ inline constexpr int kGroupColumns = 8;
 // What is left of a thread's 255 registers for the strip. The updates need the rest.
 inline constexpr int kMaxStripRegisters = 144;
 
+// The lanes of a quad hold a peeled row each.
+inline constexpr int kMaxPeeled = 4;
+
 // Everything about the strip kernel that is fixed when it is generated.
 struct StripGeometry {
   // `after_qr`: the problem is an orgqr whose panels the factorisation of a qr has left in the store.
@@ -41,6 +44,7 @@ struct StripGeometry {
   bool factors;
   bool inherits_panels;
   int t_copies;  // Two where the panels serve both directions.
+  int peeled;    // See PeeledRows. All that follows is of the matrix without so many rows and columns.
   int rows;
   int reflectors;
   int width;      // Of a strip and a panel.

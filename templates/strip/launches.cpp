@@ -14,11 +14,15 @@ int64_t store_bytes(const StripGeometry& geometry) {
   return size_bytes(geometry.precision.element()) * geometry.store_words();
 }
 
+const StripPass& publisher(const std::vector<StripPass>& passes) {
+  return *std::ranges::max_element(passes, {}, [](const StripPass& pass) { return pass.geometry.store_words(); });
+}
+
 // Padding can make a small matrix's panels larger than the matrix. Such a batch takes several launches that
 // share the panels' memory, to keep the workspace within the input's size.
 int64_t matrices_per_launch(const std::vector<StripPass>& passes) {
-  const Problem& problem = passes.front().problem;
-  const int64_t panel_bytes = store_bytes(passes.front().geometry);
+  const Problem& problem = publisher(passes).problem;
+  const int64_t panel_bytes = store_bytes(publisher(passes).geometry);
   const int64_t input_bytes = size_bytes(value_type(problem.scalar)) * problem.m * problem.n;
   const int64_t budget = (input_bytes - kCounterBytes) * problem.batch + kSpareWorkspaceBytes;
   int64_t most = panel_bytes == 0 ? problem.batch : budget / panel_bytes;
@@ -36,7 +40,8 @@ int cached_panels(const StripGeometry& geometry, int64_t window) {
 KernelSource kernel_source(const StripPass& pass, Isa isa) {
   const StripGeometry& geometry = pass.geometry;
   return {.name = kernel_name(geometry.inherits_panels ? "after_qr_strip" : "strip", pass.problem) + "_w" +
-                  std::to_string(geometry.width) + "_team" + std::to_string(geometry.team.size),
+                  std::to_string(geometry.width) + "_team" + std::to_string(geometry.team.size) +
+                  (geometry.peeled > 0 ? "_peel" + std::to_string(geometry.peeled) : ""),
           .isa = isa,
           .threads = geometry.threads(),
           .smem_bytes = geometry.team.shared.bytes(),
@@ -87,7 +92,7 @@ Schedule schedule_passes(const std::vector<StripPass>& passes, Isa isa) {
   }
   for (Launch& launch : schedule.launches)
     launch.arguments.push_back({Argument::Kind::kWorkspace, schedule.zeroed_bytes});
-  schedule.workspace_bytes = schedule.zeroed_bytes + per_launch * store_bytes(passes.front().geometry);
+  schedule.workspace_bytes = schedule.zeroed_bytes + per_launch * store_bytes(publisher(passes).geometry);
   return schedule;
 }
 

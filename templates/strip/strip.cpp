@@ -74,9 +74,10 @@ void Strip::set_to_identity() const {
   }
 }
 
-void Strip::scale(const ColumnExchange& exchange) const {
+Values Strip::scale(const ColumnExchange& exchange, const Values& other_rows) const {
   // The largest entry goes as high as keeps twice the norm, which bounds V'c and T'V'c, below FP16's 2^16.
-  const int log_rows = static_cast<int>(std::bit_width(static_cast<uint64_t>(geometry_.rows - 1)));
+  const int rows = geometry_.rows + geometry_.peeled;
+  const int log_rows = static_cast<int>(std::bit_width(static_cast<uint64_t>(rows - 1)));
   const int exponent = 13 - ceil_div(log_rows, 2);
   Values candidates;
   for (int group = 0; group < geometry_.groups(); ++group) {
@@ -84,12 +85,15 @@ void Strip::scale(const ColumnExchange& exchange) const {
     for (int slot = 0; slot < geometry_.slots; ++slot) {
       for (int row = 0; row < kRun; ++row) entries.push_back(*at(slot, group, row));
     }
+    if (!other_rows.empty()) entries.push_back(other_rows[group]);
     candidates.push_back(abs(largest_magnitude(entries)));
   }
   const Values largest = exchange.largest(candidates);
+  Values factors;
   Values inverses;
   for (int group = 0; group < geometry_.groups(); ++group) {
     const ColumnScale scale(largest[group], exponent);
+    factors.push_back(scale.factor);
     inverses.push_back(scale.inverse);
     for (int slot = 0; slot < geometry_.slots; ++slot) {
       for (int row = 0; row < kRun; ++row) at(slot, group, row).set(*at(slot, group, row) * scale.factor);
@@ -97,6 +101,7 @@ void Strip::scale(const ColumnExchange& exchange) const {
   }
   store_if(team_.lane % 4 == 0, scales_of_quad(), inverses);
   sync_warp(team_.k);
+  return factors;
 }
 
 void Strip::clear(int slot) const {

@@ -19,7 +19,8 @@ class Strip {
   // Takes what stage_strip() fetched from a matrix of this order.
   void load(Order order) const;
   void set_to_identity() const;
-  void scale(const ColumnExchange& exchange) const;
+  // Returns the factors. `other_rows`, if any, has one more entry of each of the thread's columns.
+  Values scale(const ColumnExchange& exchange, const Values& other_rows = {}) const;
   void clear(int slot) const;
 
   const Variable& at(int slot, int group, int row) const;

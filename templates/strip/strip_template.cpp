@@ -3,8 +3,9 @@
 //   warps, team  Warps in a block, and blocks that hold a strip.
 //   depth        Strips of one matrix that should be under way together.
 //   alone        1 to launch only one block for each SM, so that no other slows its chain of columns.
+//   peel         First columns that an earlier launch factors. Only where that can save a panel.
 
-#include <cmath>
+#include <algorithm>
 
 #include "templates/compose/compositions.h"
 #include "templates/strip/cost.h"
@@ -15,8 +16,8 @@
 namespace qrjit::templates {
 namespace {
 
-std::vector<int> team_sizes(const Problem& problem, int width, int warps) {
-  const int64_t tiles = ceil_div(problem.m, kTileRows);
+std::vector<int> team_sizes(const Problem& problem, int width, int warps, int peel) {
+  const int64_t tiles = ceil_div(problem.m - peel, kTileRows);
   const int most_slots = kMaxStripRegisters / (width * size_bytes(value_type(problem.scalar)) / 8);
   const int smallest = static_cast<int>(ceil_div(tiles, warps * most_slots));
   if (warps < 4) return smallest == 1 ? std::vector{1} : std::vector<int>{};
@@ -28,11 +29,37 @@ std::vector<int> team_sizes(const Problem& problem, int width, int warps) {
   return sizes;
 }
 
+StripPass main_pass(const Problem& problem, const Gpu& gpu, const Config& config) {
+  return {takes_reflectors(problem) ? reflect_strips : factor_strips, problem,
+          StripGeometry(problem, gpu, config), config.params.at("depth")};
+}
+
+double microseconds(const StripPass& pass) {
+  const int64_t batch = pass.problem.batch;
+  return strip_microseconds(pass.geometry, batch, window_size(pass.geometry, pass.depth, batch));
+}
+
+// The peeled columns fit a strip that is held as the main pass's are, only narrower.
+StripPass peel_pass(Problem problem, const Gpu& gpu, Config config) {
+  problem.n = config.params.at("peel");
+  config.params["peel"] = 0;
+  config.params["panel_width"] = kTileRows;
+  config.params["alone"] = 0;
+  return main_pass(problem, gpu, config);
+}
+
+std::vector<StripPass> passes(const Problem& problem, const Gpu& gpu, const Config& config) {
+  StripPass main = main_pass(problem, gpu, config);
+  if (main.geometry.peeled == 0) return {main};
+  return {peel_pass(problem, gpu, config), main};
+}
+
 // Adds those that fit, and differ in more than name from another configuration.
 void add_depths(const Problem& problem, const Gpu& gpu, Config config, std::vector<Config>& configs) {
   const StripGeometry geometry(problem, gpu, config);
   const int teams = geometry.resident_teams;
-  if (teams == 0) return;
+  config.params["depth"] = 1;
+  if (teams == 0 || passes(problem, gpu, config).front().geometry.resident_teams == 0) return;
   if (config.params.at("alone") != 0) {
     const bool would_share = geometry.blocks_per_sm > 1 && problem.batch * geometry.tasks > teams;
     if (!would_share || problem.batch >= teams) return;
@@ -46,59 +73,67 @@ void add_depths(const Problem& problem, const Gpu& gpu, Config config, std::vect
   }
 }
 
+// The columns of a last, narrow panel, if they are few enough to peel.
+int peelable(const Problem& problem) {
+  const int64_t reflectors = std::min(problem.m, problem.n);
+  const auto odd = static_cast<int>(reflectors % kTileRows);
+  return !takes_reflectors(problem) && reflectors > kTileRows && odd <= kMaxPeeled ? odd : 0;
+}
+
+void add_teams(const Problem& problem, const Gpu& gpu, int width, int peel, std::vector<Config>& configs) {
+  for (const int warps : {1, 2, 4, 8}) {
+    if (warps > 1 && (warps / 2) * kTileRows >= problem.m - peel) continue;
+    for (const int team : team_sizes(problem, width, warps, peel)) {
+      for (const int alone : {0, 1}) {
+        Config config{"strip", {{"panel_width", width}, {"warps", warps}, {"team", team}, {"alone", alone}}};
+        if (peelable(problem) > 0) config.params["peel"] = peel;
+        add_depths(problem, gpu, config, configs);
+      }
+    }
+  }
+}
+
 std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   if (problem.m > int64_t{gpu.sm_count} * 4096) return {};
   std::vector<Config> configs;
+  const int peel = peelable(problem);
   for (const int width : {32, 16}) {
     if (problem.scalar == Scalar::kF64 && width == 32) continue;
-    for (const int warps : {1, 2, 4, 8}) {
-      if (warps > 1 && (warps / 2) * kTileRows >= problem.m) continue;
-      for (const int team : team_sizes(problem, width, warps)) {
-        for (const int alone : {0, 1}) {
-          add_depths(problem, gpu,
-                     {"strip", {{"panel_width", width}, {"warps", warps}, {"team", team}, {"alone", alone}}},
-                     configs);
-        }
-      }
-    }
+    add_teams(problem, gpu, width, 0, configs);
+    if (peel > 0 && std::min(problem.m, problem.n) % width == peel)
+      add_teams(problem, gpu, width, peel, configs);
   }
   return configs;
 }
 
 double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
-  const StripGeometry geometry(problem, gpu, config);
-  return strip_microseconds(geometry, problem.batch,
-                            window_size(geometry, config.params.at("depth"), problem.batch));
-}
-
-StripPass first_pass(const Problem& problem, const Gpu& gpu, const Config& config) {
-  return {takes_reflectors(problem) ? reflect_strips : factor_strips, problem,
-          StripGeometry(problem, gpu, config), config.params.at("depth")};
+  double total = 0;
+  for (const StripPass& pass : passes(problem, gpu, config)) total += microseconds(pass);
+  return total;
 }
 
 Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
-  return schedule_passes({first_pass(problem, gpu, config)}, gpu.isa);
+  return schedule_passes(passes(problem, gpu, config), gpu.isa);
 }
 
 // The store's layout depends only on the width, so Q may have other teams than the factorisation. No strip of
 // Q waits for another, so all those of a matrix run together and share its V in the L2 cache.
 std::optional<StripPass> q_pass(const Problem& orgqr, const Gpu& gpu, int width) {
-  std::optional<StripPass> best;
-  double least = INFINITY;
+  std::vector<StripPass> choices;
   for (const Config& config : configs(orgqr, gpu)) {
     if (config.params.at("panel_width") != width) continue;
     const StripGeometry geometry(orgqr, gpu, config, /*after_qr=*/true);
-    const double microseconds =
-        strip_microseconds(geometry, orgqr.batch, window_size(geometry, geometry.tasks, orgqr.batch));
-    if (microseconds >= least) continue;
-    least = microseconds;
-    best = {reflect_strips, orgqr, geometry, geometry.tasks};
+    choices.push_back({reflect_strips, orgqr, geometry, geometry.tasks});
   }
-  return best;
+  if (choices.empty()) return std::nullopt;
+  return *std::ranges::min_element(choices, {}, microseconds);
 }
 
 std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
-  std::vector passes = {first_pass(problem, gpu, config)};
+  // Q is formed from published panels alone, so nothing is peeled.
+  Config whole = config;
+  whole.params.erase("peel");
+  std::vector passes = {main_pass(problem, gpu, whole)};
   // With a single strip, only qr needs the shared memory to publish it.
   if (problem.positive || passes[0].geometry.resident_teams == 0) return std::nullopt;
   if (problem.mode != QrMode::kR) {
