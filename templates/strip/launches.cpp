@@ -15,7 +15,8 @@ int64_t store_bytes(const StripGeometry& geometry) {
 }
 
 const StripPass& publisher(const std::vector<StripPass>& passes) {
-  return *std::ranges::max_element(passes, {}, [](const StripPass& pass) { return pass.geometry.store_words(); });
+  return *std::ranges::max_element(passes, {},
+                                   [](const StripPass& pass) { return pass.geometry.store_words(); });
 }
 
 // Padding can make a small matrix's panels larger than the matrix. Such a batch takes several launches that
@@ -65,7 +66,8 @@ void add_launch(Schedule& schedule, int kernel, const StripPass& pass, int64_t f
   launch.arguments.push_back({Argument::Kind::kInteger, cached_panels(geometry, window)});
   const bool tracks_progress = geometry.published_panels > 0 && !geometry.inherits_panels;
   const int64_t counters = schedule.zeroed_bytes;
-  const int64_t team_words = counters + (1 + (tracks_progress ? count : 0)) * kCounterBytes;
+  const int64_t team_words =
+      round_up(counters + (1 + (tracks_progress ? count : 0)) * kCounterBytes, kMailboxAlignmentBytes);
   const int64_t team_bytes = teams * geometry.team.global_words * 8;
   launch.arguments.push_back({Argument::Kind::kWorkspace, counters});
   launch.arguments.push_back({Argument::Kind::kWorkspace, team_bytes > 0 ? team_words : counters});

@@ -15,14 +15,13 @@ Team::Team(Kernel& kernel, const TeamMemory& memory, const Pointer& all_teams_wo
 
 Mailbox::Layout::Layout(TeamMemory& memory, int slots, int slot_size, bool to_all)
     : slots(slots),
-
       slot_words(slot_size * size_bytes(memory.element) / 4),
       to_all(to_all),
       buffers(memory.shared.add(memory.element, 2 * slots * slot_size)),
       barriers(memory.shared.add(Type::kI64, 2)),
       global_offset(memory.global_words) {
   if (memory.transport == Transport::kGlobal) {
-    memory.global_words += 2 * slots * slot_words * (to_all ? 1 : memory.size);
+    memory.global_words += 2 * global_buffer_words() * (to_all ? 1 : memory.size);
   }
 }
 
@@ -33,15 +32,14 @@ Mailbox::Mailbox(const Team& team, const Layout& layout) : team_(team), layout_(
   });
 }
 
-Value Mailbox::buffer_offset() const { return (*round_ & 1) * (layout_.slots * layout_.slot_words); }
-
 Pointer Mailbox::shared_buffer() const {
-  return layout_.buffers.in(team_.k).as(Type::kI32) + buffer_offset();
+  return layout_.buffers.in(team_.k).as(Type::kI32) + (*round_ & 1) * (layout_.slots * layout_.slot_words);
 }
 
 Pointer Mailbox::global_buffer(const Value& rank) const {
-  const Pointer first = team_.words + layout_.global_offset + buffer_offset();
-  return layout_.to_all ? first : first + rank * (2 * layout_.slots * layout_.slot_words);
+  const int stride = layout_.global_buffer_words();
+  const Pointer first = team_.words + layout_.global_offset + (*round_ & 1) * stride;
+  return layout_.to_all ? first : first + rank * (2 * stride);
 }
 
 void Mailbox::send(const Value& rank, const Value& slot, const Values& values) const {

@@ -12,6 +12,9 @@ enum class Transport {
   kGlobal,   // The team is part of a cooperative launch. Blocks poll tagged words in global memory.
 };
 
+// A buffer in global memory shares no cache line with another, whose pollers would slow its writers.
+inline constexpr int kMailboxAlignmentBytes = 512;
+
 // Lays out the memory that a team communicates through: each block's shared memory, and for
 // Transport::kGlobal a zeroed piece of global memory.
 struct TeamMemory {
@@ -44,8 +47,9 @@ class Mailbox {
     // `to_all`: every block gets the same mail, by broadcast(). Otherwise each gets its own, by send().
     Layout(TeamMemory& memory, int slots, int slot_size, bool to_all);
 
-    int slots = 0;
+    int global_buffer_words() const { return round_up(slots * slot_words, kMailboxAlignmentBytes / 8); }
 
+    int slots = 0;
     int slot_words = 0;  // Of 32 bits.
     bool to_all = false;
     SharedArray buffers;
@@ -63,7 +67,6 @@ class Mailbox {
   Pointer receive(const Value& slots) const;
 
  private:
-  Value buffer_offset() const;
   Pointer shared_buffer() const;
   Pointer global_buffer(const Value& rank) const;
 
