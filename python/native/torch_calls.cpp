@@ -114,7 +114,7 @@ class TorchCalls {
       if (is_true(test())) return false;
     }
     if (is_true(nb::getattr(tensor, requires_grad_)) && is_true(is_grad_enabled_())) return false;
-    return !is_true(tensor.attr(is_neg_)());
+    return !is_true(is_neg_(tensor));
   }
 
   void remember(nb::handle a, const Plan& plan, nb::object empty, nb::tuple first_arguments,
@@ -180,9 +180,9 @@ class TorchCalls {
 
   Allocation allocate(nb::handle empty, nb::handle arguments) const {
     nb::object tensor = nb::steal(PyObject_Call(empty.ptr(), arguments.ptr(), nullptr));
-    DlTensor view;
-    if (!tensor.is_valid() || exchange_->borrow_tensor(tensor.ptr(), &view) != 0) throw nb::python_error();
-    return {std::move(tensor), address(view)};
+    if (!tensor.is_valid()) throw nb::python_error();
+    const auto address = nb::cast<uintptr_t>(data_ptr_(tensor));
+    return {std::move(tensor), address};
   }
 
   // Nothing if the allocations would land on another GPU, or if a graph is being captured and must be
@@ -207,7 +207,8 @@ class TorchCalls {
   nb::object current_device_;
   nb::object is_capturing_;
   const ExchangeApi* exchange_;  // Null in older versions of PyTorch, for which nothing is remembered.
-  nb::object is_neg_ = intern("is_neg");
+  nb::object is_neg_ = tensor_type_.attr("is_neg");
+  nb::object data_ptr_ = tensor_type_.attr("data_ptr");
   nb::object requires_grad_ = intern("requires_grad");
   std::map<Description, std::shared_ptr<const Recipe>> recipes_;  // Guarded by the GIL.
 };
