@@ -41,12 +41,11 @@ Value ColumnExchange::fold_quad(int first_group, const Values& values, const Com
 }
 
 // A buffer is [four warps][position][warp], followed by the pivot row.
-Pointer ColumnExchange::column_in(const Value& buffer, const Value& position) const {
-  return geometry_.column_buffers.in(team_.k) + position * 4 +
-         team_.k.constant(Type::kI32, buffer) * geometry_.column_buffer_size();
+Pointer ColumnExchange::column_in(int buffer, const Value& position) const {
+  return geometry_.column_buffers.in(team_.k) + position * 4 + buffer * geometry_.column_buffer_size();
 }
 
-Pointer ColumnExchange::partial_in(const Value& buffer) const {
+Pointer ColumnExchange::partial_in(int buffer) const {
   return column_in(buffer, team_.lane) + (team_.warp / 4 * 128 + team_.warp % 4);
 }
 
@@ -119,7 +118,7 @@ ColumnExchange::Steps::Totals ColumnExchange::Steps::sum(int group, const Value&
   return totals;
 }
 
-Value ColumnExchange::team_total(const Value& buffer, const Value& folded, const Combine& combine) const {
+Value ColumnExchange::team_total(int buffer, const Value& folded, const Combine& combine) const {
   partial_in(buffer).store(folded);
   sync_block(team_.k);
   const Value total = block_total(column_in(buffer, team_.lane), combine);
@@ -128,7 +127,7 @@ Value ColumnExchange::team_total(const Value& buffer, const Value& folded, const
   return reduction_->collect(combine)(team_.lane)[0];
 }
 
-Values ColumnExchange::column_totals(const Value& buffer, const Values& terms, const Combine& combine) const {
+Values ColumnExchange::column_totals(int buffer, const Values& terms, const Combine& combine) const {
   const Value total = team_total(buffer, fold_quad(0, terms, combine), combine);
   Values result;
   for (int group = 0; group < geometry_.groups(); ++group)
@@ -141,8 +140,8 @@ Values ColumnExchange::largest(const Values& candidates) const {
 }
 
 // They take the steps' buffers in turn, and end on the one that a panel does not begin with.
-Values ColumnExchange::sums(const Values& terms, const Value& calls_left) const {
-  return column_totals(calls_left & 1, terms, std::plus<>());
+Values ColumnExchange::sums(const Values& terms, int calls_left) const {
+  return column_totals(calls_left % 2, terms, std::plus<>());
 }
 
 Value ColumnExchange::from_first_thread(const Value& number) const {

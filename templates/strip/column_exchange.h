@@ -42,15 +42,15 @@ class ColumnExchange {
   // The non-negative integer that the team's first thread passes.
   Value from_first_thread(const Value& number) const;
   // Calls may follow each other, and a panel the last of them, with no barrier. `calls_left` counts this one.
-  Values sums(const Values& terms, const Value& calls_left) const;
+  Values sums(const Values& terms, int calls_left) const;
 
  private:
   Value fold_quad(int first_group, const Values& values, const Combine& combine) const;
-  Pointer column_in(const Value& buffer, const Value& position) const;
-  Pointer partial_in(const Value& buffer) const;
+  Pointer column_in(int buffer, const Value& position) const;
+  Pointer partial_in(int buffer) const;
   Value block_total(const Pointer& column, const Combine& combine) const;
-  Value team_total(const Value& buffer, const Value& folded, const Combine& combine) const;
-  Values column_totals(const Value& buffer, const Values& terms, const Combine& combine) const;
+  Value team_total(int buffer, const Value& folded, const Combine& combine) const;
+  Values column_totals(int buffer, const Values& terms, const Combine& combine) const;
 
   const Team& team_;
   const StripGeometry& geometry_;

@@ -73,10 +73,12 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
     };
 
     std::optional<PeeledRows> top;
-    if (peeled > 0) top.emplace(team, geometry, strip, parameters.a.matrix(task.matrix));
+    if (peeled > 0)
+      top.emplace(team, geometry, strip, parameters.a.matrix(task.matrix), whole_h,
+                  parameters.tau_of(task.matrix));
     const auto scale_and_peel = [&] {
       const Values scales = strip.scale(worker.exchange(), top ? top->entries() : Values{});
-      if (top) top->reflect(worker.exchange(), scales, whole_h, parameters.tau_of(task.matrix));
+      if (top) top->reflect(worker.exchange(), scales);
     };
 
     strip.load(problem.a.order);

@@ -12,25 +12,36 @@ namespace qrjit::templates {
 // warp.
 class PeeledRows {
  public:
-  // `a` is the whole matrix.
-  PeeledRows(const Team& team, const StripGeometry& geometry, const Strip& strip, const MatrixView& a);
+  // Starts loading them from `a`, and the first reflector from `h` and `taus`. All are of the whole matrix.
+  PeeledRows(const Team& team, const StripGeometry& geometry, const Strip& strip, const MatrixView& a,
+             const MatrixView& h, const Pointer& taus);
 
   // By group.
   const Values& entries() const { return entries_; }
 
-  // Applies the reflectors in the first columns of `h` to these rows and to the strip, whose columns have
-  // been multiplied by `scales`. The rows are then R's, and are written.
-  void reflect(const ColumnExchange& exchange, const Values& scales, const MatrixView& h,
-               const Pointer& taus) const;
+  // Applies the peeled columns' reflectors to these rows and to the strip, whose columns have been multiplied
+  // by `scales`. The rows are then R's, and are written.
+  void reflect(const ColumnExchange& exchange, const Values& scales) const;
 
  private:
+  // The thread's part of a reflector.
+  struct Reflection {
+    Value tau;
+    Value top;
+    Values below;
+  };
+
   Value column(int group) const;
+  Reflection load_reflection(int j) const;
 
   const Team& team_;
   const StripGeometry& geometry_;
   const Strip& strip_;
+  MatrixView h_;
+  Pointer taus_;
   Value row_;
   Values entries_;
+  Reflection first_;
 };
 
 }  // namespace qrjit::templates
