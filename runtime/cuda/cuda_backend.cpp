@@ -1,4 +1,5 @@
 // The back end that runs kernels on a GPU, through the CUDA Driver API.
+#include <algorithm>
 #include <array>
 
 #include "runtime/backend.h"
@@ -30,6 +31,14 @@ CUlaunchAttribute launch_attribute(const LaunchRequest& request) {
     attribute.value.programmaticStreamSerializationAllowed = 1;
   }
   return attribute;
+}
+
+// No more shared memory than the blocks need, since the rest is the L1 cache, which bounds the small copies
+// in flight. The driver rounds up to a size that the GPU has.
+int carveout_percent(const codegen::KernelSource& source, const GpuInfo& gpu) {
+  const int reserved_bytes = gpu.smem_bytes_per_sm - gpu.smem_bytes_per_block;
+  const int bytes = (source.smem_bytes + reserved_bytes) * source.blocks_per_sm;
+  return std::min(100, 100 * bytes / gpu.smem_bytes_per_sm + 1);
 }
 
 struct CudaKernel final : LoadedKernel {
@@ -74,7 +83,7 @@ class CudaBackend final : public Backend {
     };
     if (source.smem_bytes > 0) set(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, source.smem_bytes);
     if (source.smem_bytes * source.blocks_per_sm > kSmemBytesWithoutOptIn) {
-      set(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+      set(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, carveout_percent(source, gpu()));
     }
     if (source.cluster_size > kLargestPortableCluster)
       set(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);

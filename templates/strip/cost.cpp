@@ -29,9 +29,14 @@ double exchange_cycles(const StripGeometry& geometry) {
   return size <= 16 ? 2000 : 4000 + 8 * size;
 }
 
-}  // namespace
+// Three lower bounds on the time, in cycles.
+struct Bounds {
+  double throughput;
+  double latency;
+  double memory;
+};
 
-double strip_microseconds(const StripGeometry& geometry, int64_t batch, int64_t window) {
+Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
   // orgqr and ormqr only publish their panels, all at once, and may apply each to every strip.
   const bool factors = geometry.factors;
   const double panels = geometry.panels;
@@ -85,10 +90,20 @@ double strip_microseconds(const StripGeometry& geometry, int64_t batch, int64_t 
   const double misses = live_bytes / (live_bytes + kCacheBytes);
   const double bytes =
       strip_bytes * (2.0 * geometry.strips * geometry.slots + misses * updates * update_slots);
-  const double memory = bytes * matrices / kBytesPerCycle;
+  return {throughput, latency, bytes * matrices / kBytesPerCycle};
+}
 
+}  // namespace
+
+double strip_microseconds(const StripGeometry& geometry, int64_t batch, int64_t window) {
+  const auto [throughput, latency, memory] = bounds(geometry, batch, window);
   const auto fourth = [](double x) { return x * x * x * x; };
   return 4 + std::pow(fourth(throughput) + fourth(latency) + fourth(memory), 0.25) / kCyclesPerMicrosecond;
+}
+
+bool is_bound_by_its_chain(const StripGeometry& geometry, int64_t batch, int64_t window) {
+  const Bounds all = bounds(geometry, batch, window);
+  return all.latency > all.throughput;
 }
 
 }  // namespace qrjit::templates

@@ -23,11 +23,11 @@ namespace {
 // The strip's tile with zeros in place of V.
 TileValues r_tile(const StripGeometry& geometry, const Strip& strip, int slot) {
   TileValues tile = strip.values(slot);
+  const Diagonal diagonal(geometry, strip);
   for (int group = 0; group < geometry.groups(); ++group) {
     for (int row = 0; row < MatrixView::kRun; ++row) {
-      const Value in_r = slot < geometry.diagonal_slots()
-                             ? strip.row_from_diagonal(slot, row) <= strip.column(group)
-                             : strip.tile(slot) < strip.diagonal_tile();
+      const Value in_r = slot < geometry.diagonal_slots() ? !diagonal.has_below(slot, group, row)
+                                                          : strip.tile(slot) < strip.diagonal_tile();
       tile[group][row] = where(in_r, tile[group][row], 0);
     }
   }
@@ -64,8 +64,8 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
 
   worker.run(parameters.batch, stage, [&](const Worker::Task& task, const Worker::Handover& next) {
     const Strip strip(team, geometry, place(task));
-    const MatrixView whole_h = parameters.r.value_or(parameters.h).matrix(task.matrix);
-    const MatrixView h = whole_h.without_first(peeled, peeled);
+    const MatrixView h =
+        parameters.r.value_or(parameters.h).matrix(task.matrix).without_first(peeled, peeled);
     // Tiles of R that are in the panel's way are written before it, and the others with the rest of H.
     const Value slots_in_the_way = panel_slots(geometry, strip);
     const auto leaves_early = [&](const Value& slot, const Value& tile) {
@@ -74,7 +74,7 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
 
     std::optional<PeeledRows> top;
     if (peeled > 0)
-      top.emplace(team, geometry, strip, parameters.a.matrix(task.matrix), whole_h,
+      top.emplace(team, geometry, strip, parameters.a.matrix(task.matrix), parameters.h.matrix(task.matrix),
                   parameters.tau_of(task.matrix));
     const auto scale_and_peel = [&] {
       const Values scales = strip.scale(worker.exchange(), top ? top->entries() : Values{});
@@ -83,12 +83,14 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
 
     strip.load(problem.a.order);
     if (geometry.strips == 1) {
+      if (geometry.stages_early) next.draw();
       scale_and_peel();
     } else {
       const BlockUpdate update(team, worker.product(), strip, task.store, min(task.number, geometry.panels),
                                Direction::kForward);
       scale_and_peel();
       update.run();
+      if (geometry.stages_early) next.draw();
       store_strip(team, geometry, strip, h, leaves_early, [&](int slot) {
         TileValues tile = times(strip.values(slot), strip.inverse_scales());
         strip.clear(slot);
@@ -96,21 +98,29 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
       });
     }
 
-    next.draw();
-    k.if_else(!has_panel(task), next.stage, [&] {
-      const Values taus = factor_panel(team, geometry, worker.exchange(), strip);
-      if (!parameters.r) store_taus(team, geometry, strip, taus, parameters.tau_of(task.matrix) + peeled);
-      next.stage();
-      if (geometry.published_panels > 0) {
-        k.if_then(task.number < geometry.published_panels, [&] {
-          publish_panel(team, worker.product(), strip, taus, task.store, Direction::kForward);
+    if (geometry.stages_early) next.stage();
+    const auto hand_over_late = [&](const std::function<void()>& meanwhile) {
+      if (!geometry.stages_early) next.draw();
+      meanwhile();
+      if (!geometry.stages_early) next.stage();
+    };
+    k.if_else(
+        !has_panel(task), [&] { hand_over_late([] {}); },
+        [&] {
+          const Values taus = factor_panel(team, geometry, worker.exchange(), strip);
+          hand_over_late([&] {
+            if (!parameters.r)
+              store_taus(team, geometry, strip, taus, parameters.tau_of(task.matrix) + peeled);
+            if (geometry.published_panels == 0) return;
+            k.if_then(task.number < geometry.published_panels, [&] {
+              publish_panel(team, worker.product(), strip, taus, task.store, Direction::kForward);
+            });
+          });
+          store_strip(
+              team, geometry, strip, h,
+              [&](const Value& slot, const Value& tile) { return !leaves_early(slot, tile); },
+              [&](int slot) { return parameters.r ? r_tile(geometry, strip, slot) : strip.values(slot); });
         });
-      }
-      store_strip(
-          team, geometry, strip, h,
-          [&](const Value& slot, const Value& tile) { return !leaves_early(slot, tile); },
-          [&](int slot) { return parameters.r ? r_tile(geometry, strip, slot) : strip.values(slot); });
-    });
   });
 }
 

@@ -53,8 +53,11 @@ struct StripGeometry {
   int slots;      // Tiles that one warp holds.
   int strips;
   int panels;
-  int published_panels;    // Those that some strip needs.
-  int tasks;               // For each matrix.
+  int published_panels;  // Those that some strip needs.
+  int tasks;             // For each matrix.
+  // A factorisation's team starts to fetch its next strip before its panel, which hides the fetch. Otherwise
+  // it publishes the panel first, so as not to hold up the teams that wait for it.
+  bool stages_early = false;
   int blocks_per_sm = 0;   // That fit.
   int resident_teams = 0;  // That are launched at most. Zero if a team does not fit.
   int sm_count;

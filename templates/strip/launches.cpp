@@ -42,6 +42,7 @@ KernelSource kernel_source(const StripPass& pass, Isa isa) {
   const StripGeometry& geometry = pass.geometry;
   return {.name = kernel_name(geometry.inherits_panels ? "after_qr_strip" : "strip", pass.problem) + "_w" +
                   std::to_string(geometry.width) + "_team" + std::to_string(geometry.team.size) +
+                  (geometry.stages_early ? "_early" : "") +
                   (geometry.peeled > 0 ? "_peel" + std::to_string(geometry.peeled) : ""),
           .isa = isa,
           .threads = geometry.threads(),

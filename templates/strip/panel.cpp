@@ -30,7 +30,7 @@ class Panel {
         geometry_(geometry),
         steps_(exchange),
         strip_(strip),
-        first_row_(pinned(strip.row_from_diagonal(0, 0))),
+        first_row_(pinned(strip.first_row())),
         first_column_(pinned(strip.column(0))),
         quad_lane_(pinned(team.lane % 4)) {
     for (int group = 0; group < geometry.groups(); ++group)
@@ -50,6 +50,7 @@ class Panel {
 
   Values finish() const {
     Values taus;
+    const Diagonal diagonal(geometry_, strip_);
     const Values inverse_scales = strip_.inverse_scales();
     for (int group = 0; group < geometry_.groups(); ++group) {
       const ColumnRecord& record = records_[group];
@@ -60,9 +61,8 @@ class Panel {
           return entry.set(*entry * where(strip_.tile(slot) >= strip_.diagonal_tile(), tail_factor,
                                           inverse_scales[group]));
         }
-        const Value below_diagonal = strip_.row_from_diagonal(slot, row) - strip_.column(group);
-        entry.set(where(below_diagonal == 0, record.diagonal(*entry), *entry) *
-                  where(below_diagonal > 0, tail_factor, inverse_scales[group]));
+        entry.set(where(diagonal.has(slot, group, row), record.diagonal(*entry), *entry) *
+                  where(diagonal.has_below(slot, group, row), tail_factor, inverse_scales[group]));
       });
       taus.push_back(record.tau());
     }

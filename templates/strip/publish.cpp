@@ -9,11 +9,11 @@ namespace {
 TileValues v_tile(const StripGeometry& geometry, const Strip& strip, int slot) {
   TileValues tile = strip.values(slot);
   if (slot >= geometry.diagonal_slots()) return tile;
+  const Diagonal diagonal(geometry, strip);
   for (int group = 0; group < geometry.groups(); ++group) {
     for (int row = 0; row < MatrixView::kRun; ++row) {
-      const Value below_diagonal = strip.row_from_diagonal(slot, row) - strip.column(group);
-      tile[group][row] =
-          where(below_diagonal > 0, tile[group][row], (below_diagonal == 0).to(geometry.precision.element()));
+      tile[group][row] = where(diagonal.has_below(slot, group, row), tile[group][row],
+                               diagonal.has(slot, group, row).to(geometry.precision.element()));
     }
   }
   return tile;

@@ -19,8 +19,10 @@ void copy_tiles(const Team& team, const StripGeometry& geometry, const MatrixVie
   const MatrixShape& shape = matrix.shape();
   const bool by_rows = shape.order == Order::kRowMajor;
   const int line = by_rows ? geometry.width : kTileRows;
-  const Value along = team.lane * count % line;
-  const Value across = team.lane * count / line;
+  // Pinned, or what follows from it would be kept in registers through the updates.
+  const Value lane = pinned(team.lane);
+  const Value along = lane * count % line;
+  const Value across = lane * count / line;
   const Pointer tiles = warp_tiles(team, geometry).as(shape.element);
   k.loop(0, geometry.slots, 1, [&](const Value& slot) {
     const Value top = place.tile(team, geometry, team.warp, slot) * kTileRows;

@@ -4,7 +4,7 @@
 #include "templates/strip/geometry.h"
 
 // A strip reaches the registers through each warp's own tiles of shared memory, which hold V during the
-// updates and are free during the panel. So a team fetches its next strip while it finishes the last, in
+// updates and are free during the panel. So a team fetches its next strip while it works on the last, in
 // whole cache lines whatever the matrix's order.
 namespace qrjit::templates {
 

@@ -49,9 +49,8 @@ Values Strip::inverse_scales() const { return scales_of_quad().load(geometry_.gr
 
 Value Strip::column(int group) const { return team_.lane / 4 + group * kGroupColumns; }
 
-Value Strip::row_from_diagonal(int slot, int row) const {
-  return (team_.rank * geometry_.warps + team_.warp) * kTileRows + team_.lane % 4 * kRun +
-         (slot * geometry_.team_warps() * kTileRows + row);
+Value Strip::first_row() const {
+  return (team_.rank * geometry_.warps + team_.warp) * kTileRows + team_.lane % 4 * kRun;
 }
 
 void Strip::load(Order order) const {
@@ -108,5 +107,8 @@ void Strip::clear(int slot) const {
   const int per_slot = geometry_.groups() * kRun;
   for (int i = slot * per_slot; i < (slot + 1) * per_slot; ++i) entries_[i].set(0);
 }
+
+Diagonal::Diagonal(const StripGeometry& geometry, const Strip& strip)
+    : slot_rows_(geometry.team_warps() * kTileRows), first_(pinned(strip.first_row() - strip.column(0))) {}
 
 }  // namespace qrjit::templates

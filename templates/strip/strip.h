@@ -36,8 +36,8 @@ class Strip {
   Value tile_of(const Value& warp, const Value& slot) const;
   // Within the strip.
   Value column(int group) const;
-  // Counted from the top of the diagonal block; meaningful for tiles that did not wrap round.
-  Value row_from_diagonal(int slot, int row) const;
+  // The thread's first row, counted from the top of the diagonal block.
+  Value first_row() const;
 
  private:
   Pointer scales_of_quad() const;
@@ -48,6 +48,23 @@ class Strip {
   Values tiles_;
 
   std::vector<Variable> entries_;
+};
+
+// Where a thread's entries lie in a strip's diagonal block. Each phase makes its own: comparisons that they
+// shared would be kept in registers between them.
+class Diagonal {
+ public:
+  Diagonal(const StripGeometry& geometry, const Strip& strip);
+
+  // Meaningful for tiles that did not wrap round.
+  Value has_below(int slot, int group, int row) const { return first_ > -offset(slot, group, row); }
+  Value has(int slot, int group, int row) const { return first_ == -offset(slot, group, row); }
+
+ private:
+  int offset(int slot, int group, int row) const { return slot * slot_rows_ + row - group * kGroupColumns; }
+
+  int slot_rows_;
+  Value first_;  // How far the thread's first entry lies below the diagonal.
 };
 
 }  // namespace qrjit::templates

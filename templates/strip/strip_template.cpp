@@ -30,8 +30,13 @@ std::vector<int> team_sizes(const Problem& problem, int width, int warps, int pe
 }
 
 StripPass main_pass(const Problem& problem, const Gpu& gpu, const Config& config) {
-  return {takes_reflectors(problem) ? reflect_strips : factor_strips, problem,
-          StripGeometry(problem, gpu, config), config.params.at("depth")};
+  StripGeometry geometry(problem, gpu, config);
+  const int depth = config.params.at("depth");
+  if (geometry.factors && geometry.resident_teams > 0) {
+    const int64_t window = window_size(geometry, depth, problem.batch);
+    geometry.stages_early = geometry.strips == 1 || !is_bound_by_its_chain(geometry, problem.batch, window);
+  }
+  return {geometry.factors ? factor_strips : reflect_strips, problem, geometry, depth};
 }
 
 double microseconds(const StripPass& pass) {
