@@ -26,7 +26,7 @@ double exchange_cycles(const StripGeometry& geometry) {
   const int size = geometry.team.size;
   if (size == 1) return 0;
   if (geometry.team.transport == Transport::kCluster) return 280 + 15 * size;
-  return size <= 16 ? 2000 : 4000 + 8 * size;
+  return size <= 16 ? 2000 : (3200 + 8 * size) * (1 + 0.02 * geometry.spilled_registers);
 }
 
 // Three lower bounds on the time, in cycles.
@@ -57,7 +57,9 @@ Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
   const Effort exchange{exchange_cycles(geometry), 0};
   const Effort tile = Effort{260, 80} * (wide * words) +
                       Effort{300, 220} * (wide * wide * geometry.precision.relative_cost());
-  const Effort update = Effort{500, 100} + Effort{700, 300} * wide + tile * update_slots + exchange * 2;
+  // The updates have the fewest registers to spare, so spills land there.
+  const Effort update = (Effort{500, 100} + Effort{700, 300} * wide + tile * update_slots + exchange * 2) *
+                        (1 + 0.1 * geometry.spilled_registers);
   const Effort column =
       (Effort{400, 120} + Effort{45, 30} * (panel_slots * (0.4 + 0.6 * wide))) * words + exchange;
   const Effort publish =

@@ -4,11 +4,20 @@ namespace qrjit::templates {
 namespace {
 
 constexpr int kRegistersPerSm = 65536;
+constexpr int kRegistersPerThread = 256;
 constexpr int kMaxReflectorRegisters = 40;
 constexpr int kReservedSharedBytes = 1024;  // By the driver, for each block.
 
 bool makes_q(const Problem& problem) {
   return problem.operation == Operation::kQr && problem.q_columns() > 0;
+}
+
+// What a thread needs beside the strip, as ptxas reports it. Each slot has its tile's number and addresses,
+// and mail through global memory is polled into registers.
+int working_registers(const StripGeometry& geometry) {
+  const bool wide = geometry.width == 32 || geometry.precision.element() == Type::kF64;
+  const bool polls = geometry.team.transport == Transport::kGlobal && geometry.published_panels > 0;
+  return (wide ? 104 : std::max(64, 32 + 4 * geometry.slots)) + (polls ? 24 : 0);
 }
 
 }  // namespace
@@ -37,7 +46,6 @@ StripGeometry::StripGeometry(const Problem& problem, const Gpu& gpu, const Confi
 
   const Type element = precision.element();
   const int strip_registers = slots * width / 2 * size_bytes(element) / 4;
-  const int working_registers = width == 32 || element == Type::kF64 ? 104 : 64;
   if (strip_registers > kMaxStripRegisters) return;
   // A peeled reflector takes as many registers as a group of the strip.
   if (peeled > 0 && strip_registers / groups() > kMaxReflectorRegisters) return;
@@ -61,7 +69,9 @@ StripGeometry::StripGeometry(const Problem& problem, const Gpu& gpu, const Confi
   if (shared.bytes() > gpu.smem_bytes_per_block) return;
 
   // Registers are handed out in each quarter of an SM separately.
-  const int registers = round_up(strip_registers + working_registers, 8);
+  const int wanted = strip_registers + working_registers(*this);
+  spilled_registers = std::max(0, wanted - kRegistersPerThread);
+  const int registers = round_up(wanted - spilled_registers, 8);
   const int warps_per_sm = kRegistersPerSm / 4 / (32 * registers) * 4;
   blocks_per_sm =
       std::min({warps_per_sm / warps, gpu.smem_bytes_per_sm / (shared.bytes() + kReservedSharedBytes), 16});

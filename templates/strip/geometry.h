@@ -58,8 +58,9 @@ struct StripGeometry {
   // A factorisation's team starts to fetch its next strip before its panel, which hides the fetch. Otherwise
   // it publishes the panel first, so as not to hold up the teams that wait for it.
   bool stages_early = false;
-  int blocks_per_sm = 0;   // That fit.
-  int resident_teams = 0;  // That are launched at most. Zero if a team does not fit.
+  int spilled_registers = 0;  // An estimate.
+  int blocks_per_sm = 0;      // That fit.
+  int resident_teams = 0;     // That are launched at most. Zero if a team does not fit.
   int sm_count;
   int64_t cache_bytes;  // The share of the L2 cache that V can count on.
 

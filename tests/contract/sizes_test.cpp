@@ -1,4 +1,5 @@
 // The accuracy contract at awkward and extreme sizes, strides and alignments.
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
@@ -60,6 +61,33 @@ TEST(Sizes, BothOrdersInAndOutOfPlaceAlignedOnlyToTheElement) {
       expect_contract_on_a_mix(plan, placement);
     }
   });
+}
+
+TEST(Sizes, PeeledColumnsInEveryKindOfTeamInAndOutOfPlace) {
+  std::vector<PlanRequest> requests;
+  for (const char* line : {"3x17 config=strip:peel=1", "2x65 config=strip:panel_width=32,peel=1,warps=2",
+                           "2x34x75 config=strip:peel=2", "2x35x34 config=strip:peel=2 type=f64",
+                           "1x270x67 config=strip:panel_width=32,peel=3,team=2,warps=4",
+                           "1x270x36 config=strip:panel_width=16,peel=4,team=2,warps=4 portable=1"}) {
+    for (const Order order : {Order::kRowMajor, Order::kColumnMajor}) {
+      Problem& problem = requests.emplace_back(parse_request(line)).problem;
+      problem.input = problem.output = {order};
+    }
+  }
+  for_each_plan(requests, [](const Plan& plan, size_t) {
+    EXPECT_THAT(plan.info().kernels, testing::Contains(testing::HasSubstr("_peel")));
+    for (const Placement& placement : {Placement{}, {0, 3, 1, true}})
+      expect_contract_on_a_mix(plan, placement);
+  });
+}
+
+TEST(Sizes, ALongBatchFetchesItsStripsEarly) {
+  const PlanOptions options{.config = "strip:alone=0,depth=1,panel_width=16,team=1,warps=8"};
+  const auto early = testing::Contains(testing::HasSubstr("_early"));
+  EXPECT_THAT(Plan(device(), parse_shape("1x70x24"), options).info().kernels, testing::Not(early));
+  const Plan plan(device(), parse_shape("500x70x24"), options);
+  EXPECT_THAT(plan.info().kernels, early);
+  expect_contract(plan, {family_input(plan.problem(), {Family::kMixed, 2})});
 }
 
 TEST(Sizes, MoreThan65535Matrices) {
