@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "codegen/error.h"
 #include "runtime/parallel.h"
 
 namespace qrjit::runtime {
@@ -41,6 +42,7 @@ std::vector<double> solve(std::vector<std::vector<double>> lower, std::vector<do
     std::vector<double>& row = lower[i];
     for (size_t j = 0; j < i; ++j) row[j] = (row[j] - dot(row, lower[j], j)) / lower[j][j];
     row[i] = std::sqrt(row[i] - dot(row, row, i));
+    if (!(row[i] > 0)) throw codegen::InternalError("the rule's covariances are not positive definite");
     x[i] = (x[i] - dot(row, x, i)) / row[i];
   }
   for (size_t i = x.size(); i-- > 0;) {

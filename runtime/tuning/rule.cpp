@@ -33,11 +33,18 @@ double shape_similarity(const Shape& a, const Shape& b, const Reach& reach) {
 double config_similarity(const templates::Config& a, const templates::Config& b, const Reach& reach) {
   if (a.name != b.name) return -1;
   double distance = 0;
+  const auto add = [&](int x, int y) {
+    if (x != y)
+      distance += std::min(kMaxParameterOctaves, octaves(std::max<double>(x, 0.5), std::max<double>(y, 0.5)));
+  };
+  // A parameter that a shape does not have counts as zero. If it matched every value, this would be no
+  // covariance, and the regression would have no solution.
   for (const auto& [key, value] : a.params) {
     const auto other = b.params.find(key);
-    if (other == b.params.end() || other->second == value) continue;
-    distance += std::min(kMaxParameterOctaves,
-                         octaves(std::max<double>(value, 0.5), std::max<double>(other->second, 0.5)));
+    add(value, other == b.params.end() ? 0 : other->second);
+  }
+  for (const auto& [key, value] : b.params) {
+    if (!a.params.contains(key)) add(0, value);
   }
   return std::exp(-distance / reach.config);
 }

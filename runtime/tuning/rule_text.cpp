@@ -4,6 +4,7 @@
 //   config <configuration>                                           (numbered from 0)
 //   shape <batch> <m> <n> <best config> <config> <weight> <config> <weight> ...
 #include <charconv>
+#include <cmath>
 
 #include "runtime/config_text.h"
 #include "runtime/errors.h"
@@ -23,7 +24,7 @@ constexpr int kDecimals = 4;
 double parse_real(std::string_view text) {
   double value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end())
+  if (error != std::errc() || end != text.end() || !std::isfinite(value))
     throw invalid_argument("'" + std::string(text) + "' is not a number");
   return value;
 }

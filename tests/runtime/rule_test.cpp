@@ -61,6 +61,31 @@ TEST(RuleTest, LearnsFromBatchRowsAndColumnsAndSurvivesItsTextForm) {
       << "for a template that it has never seen, the cost model decides";
 }
 
+TEST(RuleTest, LearnsAParameterThatOnlySomeShapesHave) {
+  std::vector<Observation> training = grid({1, 16, 256}, {16, 128, 129, 1024, 1025});
+  for (Observation& seen : training) {
+    if (seen.shape.n % 2 == 0) continue;
+    const size_t count = seen.candidates.size();
+    for (size_t i = 0; i < count; ++i) {
+      runtime::Estimate peeled = seen.candidates[i];
+      seen.candidates[i].config.params["peel"] = 0;
+      peeled.config.params["peel"] = 1;
+      seen.candidates.push_back(peeled);
+      seen.microseconds.push_back(0.8 * seen.microseconds[i]);
+    }
+    seen.winner.params["peel"] = 1;
+    seen.best_microseconds *= 0.8;
+  }
+  const runtime::Rule rule = runtime::regress(training, runtime::cross_validate(training));
+  EXPECT_LT(runtime::regret(rule, training).worst, 1.1);
+}
+
+TEST(RuleTest, NumbersThatAreNotFiniteAreRefused) {
+  EXPECT_EQ(runtime::parse_rule("rule sm_90a 132 24 3 2 0.5").trust, 0.5);
+  for (const std::string number : {"-nan", "inf"})
+    EXPECT_THROW(runtime::parse_rule("rule sm_90a 132 24 3 2 " + number), Error);
+}
+
 using FitTest = Sandbox;
 
 TEST_F(FitTest, TheShippedTableServesItsShapesOnItsOwnGpuOnly) {
