@@ -10,6 +10,7 @@ namespace {
 constexpr double kCyclesPerMicrosecond = 1830;
 constexpr double kBytesPerCycle = 2000;
 constexpr double kCacheBytes = 30e6;
+constexpr int kSmsPerGroup = 16;
 
 // A piece of one warp's work: how long it takes alone, and how long it keeps the warp's scheduler busy.
 struct Effort {
@@ -27,6 +28,14 @@ double exchange_cycles(const StripGeometry& geometry) {
   if (size == 1) return 0;
   if (geometry.team.transport == Transport::kCluster) return 280 + 15 * size;
   return size <= 16 ? 2000 : (3200 + 8 * size) * (1 + 0.02 * geometry.spilled_registers);
+}
+
+// A cluster lies within one group of SMs, and what is left of each group stays idle.
+int running_teams(const StripGeometry& geometry) {
+  const int size = geometry.team.size;
+  if (size <= 2 || geometry.team.transport != Transport::kCluster) return geometry.resident_teams;
+  const int groups = std::max(1, geometry.sm_count / kSmsPerGroup);
+  return std::min(geometry.resident_teams, groups * (kSmsPerGroup * geometry.blocks_per_sm / size));
 }
 
 // Three lower bounds on the time, in cycles.
@@ -71,11 +80,14 @@ Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
       peeling + Effort{2500, 300} + Effort{300, 150} * (geometry.slots * wide * words) + exchange * 2;
 
   const auto matrices = static_cast<double>(batch);
-  const double teams = std::min<double>(geometry.resident_teams, matrices * geometry.tasks);
+  const double teams = std::min<double>(running_teams(geometry), matrices * geometry.tasks);
   const double sm_share = geometry.warps / 4.0;
   const double crowd = std::max(1.0, sm_share * std::ceil(teams * geometry.team.size / geometry.sm_count));
   const Effort work = update * updates + panel * panels + moves * geometry.tasks;
-  const double throughput = work.cycles(crowd) * matrices / teams;
+  // Where single strips have their SMs to themselves, a last round that is nearly empty is no quicker.
+  const double rounds = geometry.tasks == 1 && crowd <= std::max(1.0, sm_share) ? std::ceil(matrices / teams)
+                                                                                : matrices / teams;
+  const double throughput = work.cycles(crowd) * rounds;
 
   // Teams that wait for a panel leave their schedulers to the one that makes it.
   const Effort chain =
