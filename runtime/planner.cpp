@@ -43,10 +43,28 @@ Config pinned_config(const PlanOptions& options) {
   return config;
 }
 
+Choice untuned_choice(const templates::Problem& problem, const templates::Gpu& gpu) {
+  const Rule& rule = shipped_rule();
+  if (!rule.applies_to(problem, gpu)) return {templates::complete_config(problem, gpu), PlanSource::kRule};
+  if (auto config = if_it_still_fits(problem, gpu, rule.measured_best(problem, gpu))) {
+    return {*config, PlanSource::kShipped};
+  }
+  return {rule.choose(problem, gpu), PlanSource::kRule};
+}
+
+// The table and the rule know only geqrf. A template that cannot flip signs itself adds up to three launches,
+// which on tiny matrices cost more than it can save.
+std::optional<Config> config_that_flips_signs(const templates::Problem& problem, const templates::Gpu& gpu) {
+  if (problem.operation != templates::Operation::kQr || !problem.positive) return std::nullopt;
+  std::optional<Config> config = if_it_still_fits(problem, gpu, "registers");
+  if (config && templates::make_schedule(problem, gpu, *config).kernels.size() > 1) config.reset();
+  return config;
+}
+
 Choice choose(const GpuInfo& info, const PlanRequest& request, const Config& pinned,
               const UserTuning* tuning) {
-  const templates::Problem problem =
-      templates::configured_part(template_problem(request.problem, request.options.range));
+  const templates::Problem whole = template_problem(request.problem, request.options.range);
+  const templates::Problem problem = templates::configured_part(whole);
   const templates::Gpu gpu = template_gpu(info, request.options.portable);
   if (pinned != Config{}) return {templates::complete_config(problem, gpu, pinned), PlanSource::kPinned};
 
@@ -59,12 +77,9 @@ Choice choose(const GpuInfo& info, const PlanRequest& request, const Config& pin
            ": sweep it again");
     }
   }
-  const Rule& rule = shipped_rule();
-  if (!rule.applies_to(problem, gpu)) return {templates::complete_config(problem, gpu), PlanSource::kRule};
-  if (auto config = if_it_still_fits(problem, gpu, rule.measured_best(problem, gpu))) {
-    return {*config, PlanSource::kShipped};
-  }
-  return {rule.choose(problem, gpu), PlanSource::kRule};
+  const Choice usual = untuned_choice(problem, gpu);
+  const std::optional<Config> flipping = config_that_flips_signs(whole, gpu);
+  return flipping && flipping->name != usual.config.name ? Choice{*flipping, PlanSource::kRule} : usual;
 }
 
 }  // namespace

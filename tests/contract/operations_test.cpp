@@ -36,7 +36,8 @@ TEST(Qr, TinyMatricesTakeOneKernelInEveryMode) {
                                              "3x21x5 op=qr out=row r=row,7,40",
                                              "3x21x5 op=qr mode=complete positive=1",
                                              "3x5x19 op=qr positive=1 type=f64",
-                                             "3x70x9 op=qr mode=r positive=1"};
+                                             "3x70x9 op=qr mode=r positive=1",
+                                             "3x96x16 op=qr positive=1"};
   expect_right(requests);
   for (const std::string& text : requests)
     EXPECT_EQ(describe_plan(device().gpu(), problem_of(text)).launches, 1) << text;
