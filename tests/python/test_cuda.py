@@ -127,7 +127,8 @@ def host_microseconds(function, calls=100):
 @pytest.mark.timing
 @pytest.mark.parametrize("gpus", [1, 8])
 def test_a_warm_call_adds_at_most_3_microseconds(gpus, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)  # With several, a call asks which is current.
+    # With several, a call asks which is current.
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     plans.retire_all()
     a = tensor(20, 32, 32, device="cuda")
     h, tau = qrjit.geqrf(a)
