@@ -6,6 +6,7 @@
 //   peel         First columns that an earlier launch factors. Only where that can save a panel.
 
 #include <algorithm>
+#include <utility>
 
 #include "templates/compose/compositions.h"
 #include "templates/strip/cost.h"
@@ -29,7 +30,7 @@ std::vector<int> team_sizes(const Problem& problem, int width, int warps, int pe
   return sizes;
 }
 
-StripPass main_pass(const Problem& problem, const Gpu& gpu, const Config& config) {
+StripPass make_pass(const Problem& problem, const Gpu& gpu, const Config& config) {
   StripGeometry geometry(problem, gpu, config);
   const int depth = config.params.at("depth");
   if (geometry.factors && geometry.resident_teams > 0) {
@@ -45,26 +46,30 @@ double microseconds(const StripPass& pass) {
 }
 
 // The peeled columns fit a strip that is held as the main pass's are, only narrower.
-StripPass peel_pass(Problem problem, const Gpu& gpu, Config config) {
+std::pair<Problem, Config> peeled_part(Problem problem, Config config) {
   problem.n = config.params.at("peel");
   config.params["peel"] = 0;
   config.params["panel_width"] = kTileRows;
   config.params["alone"] = 0;
-  return main_pass(problem, gpu, config);
+  return {problem, config};
 }
 
 std::vector<StripPass> passes(const Problem& problem, const Gpu& gpu, const Config& config) {
-  StripPass main = main_pass(problem, gpu, config);
+  StripPass main = make_pass(problem, gpu, config);
   if (main.geometry.peeled == 0) return {main};
-  return {peel_pass(problem, gpu, config), main};
+  const auto [part, its_config] = peeled_part(problem, config);
+  return {make_pass(part, gpu, its_config), main};
 }
 
 // Adds those that fit, and differ in more than name from another configuration.
 void add_depths(const Problem& problem, const Gpu& gpu, Config config, std::vector<Config>& configs) {
   const StripGeometry geometry(problem, gpu, config);
   const int teams = geometry.resident_teams;
-  config.params["depth"] = 1;
-  if (teams == 0 || passes(problem, gpu, config).front().geometry.resident_teams == 0) return;
+  if (teams == 0) return;
+  if (geometry.peeled > 0) {
+    const auto [part, its_config] = peeled_part(problem, config);
+    if (StripGeometry(part, gpu, its_config).resident_teams == 0) return;
+  }
   if (config.params.at("alone") != 0) {
     const bool would_share = geometry.blocks_per_sm > 1 && problem.batch * geometry.tasks > teams;
     if (!would_share || problem.batch >= teams) return;
@@ -138,7 +143,7 @@ std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, cons
   // Q is formed from published panels alone, so nothing is peeled.
   Config whole = config;
   whole.params.erase("peel");
-  std::vector passes = {main_pass(problem, gpu, whole)};
+  std::vector passes = {make_pass(problem, gpu, whole)};
   // With a single strip, only qr needs the shared memory to publish it.
   if (problem.positive || passes[0].geometry.resident_teams == 0) return std::nullopt;
   if (problem.mode != QrMode::kR) {
