@@ -90,6 +90,8 @@ void set_fixed_registers(Warp& warp) {
   const Grid& grid = *warp.grid;
   const uint32_t block = warp.block->id;
   const auto sm_count = static_cast<uint32_t>(std::max(grid.options.sm_count, 1));
+  // As if blocks were dealt to the SMs in turn, each of which holds 64 warps.
+  const uint32_t warp_position = (block / sm_count * (grid.launch.threads / kLanes) + warp.index) % 64;
   for (uint32_t lane = 0; lane < kLanes; ++lane) {
     const auto set = [&](FixedRegister id, uint32_t value) { warp.registers[id].words[lane] = value; };
     const uint32_t bit = 1U << lane;
@@ -98,7 +100,7 @@ void set_fixed_registers(Warp& warp) {
     set(kBlockId, block);
     set(kBlockCount, grid.launch.blocks);
     set(kLaneId, lane);
-    set(kWarpId, warp.index);
+    set(kWarpId, warp_position);
     set(kClusterRank, block % grid.cluster_blocks);
     set(kClusterBlocks, grid.cluster_blocks);
     set(kClusterId, block / grid.cluster_blocks);

@@ -63,6 +63,9 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
   };
 
   worker.run(parameters.batch, stage, [&](const Worker::Task& task, const Worker::Handover& next) {
+    const Worker::Handover nothing{[] {}, [] {}};
+    const Worker::Handover& early = geometry.stages_early ? next : nothing;
+    const Worker::Handover& late = geometry.stages_early ? nothing : next;
     const Strip strip(team, geometry, place(task));
     const MatrixView h =
         parameters.r.value_or(parameters.h).matrix(task.matrix).without_first(peeled, peeled);
@@ -83,14 +86,14 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
 
     strip.load(problem.a.order);
     if (geometry.strips == 1) {
-      if (geometry.stages_early) next.draw();
+      early.draw();
       scale_and_peel();
     } else {
       const BlockUpdate update(team, worker.product(), strip, task.store, min(task.number, geometry.panels),
                                Direction::kForward);
       scale_and_peel();
       update.run();
-      if (geometry.stages_early) next.draw();
+      early.draw();
       store_strip(team, geometry, strip, h, leaves_early, [&](int slot) {
         TileValues tile = times(strip.values(slot), strip.inverse_scales());
         strip.clear(slot);
@@ -98,24 +101,23 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
       });
     }
 
-    if (geometry.stages_early) next.stage();
-    const auto hand_over_late = [&](const std::function<void()>& meanwhile) {
-      if (!geometry.stages_early) next.draw();
-      meanwhile();
-      if (!geometry.stages_early) next.stage();
-    };
+    early.stage();
     k.if_else(
-        !has_panel(task), [&] { hand_over_late([] {}); },
+        !has_panel(task),
+        [&] {
+          late.draw();
+          late.stage();
+        },
         [&] {
           const Values taus = factor_panel(team, geometry, worker.exchange(), strip);
-          hand_over_late([&] {
-            if (!parameters.r)
-              store_taus(team, geometry, strip, taus, parameters.tau_of(task.matrix) + peeled);
-            if (geometry.published_panels == 0) return;
+          late.draw();
+          if (!parameters.r) store_taus(team, geometry, strip, taus, parameters.tau_of(task.matrix) + peeled);
+          if (geometry.published_panels > 0) {
             k.if_then(task.number < geometry.published_panels, [&] {
               publish_panel(team, worker.product(), strip, taus, task.store, Direction::kForward);
             });
-          });
+          }
+          late.stage();
           store_strip(
               team, geometry, strip, h,
               [&](const Value& slot, const Value& tile) { return !leaves_early(slot, tile); },

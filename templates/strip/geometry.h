@@ -38,6 +38,8 @@ struct StripGeometry {
     return panel * (int64_t{t_copies} * t_words() + int64_t{row_tiles} * tile_words()) -
            panel * (panel - 1) * (width_tiles() * tile_words() / 2);
   }
+  // Whether tasks wait for panels that other tasks of the same launch publish.
+  bool tracks_progress() const { return tasks > 1 && !inherits_panels; }
   int64_t store_words() const { return panel_offset_words<int64_t>(published_panels); }
 
   Precision precision;

@@ -8,6 +8,7 @@ namespace {
 
 constexpr int64_t kCounterBytes = int64_t{4} * Worker::kCounterWords;
 constexpr int64_t kSpareWorkspaceBytes = int64_t{24} << 20;
+constexpr int64_t kStaggerCycles = 1500;  // On an H100, anything from 800 to 3000 does as well.
 constexpr int64_t kMaxTasksPerLaunch = int64_t{1} << 30;
 
 int64_t store_bytes(const StripGeometry& geometry) {
@@ -52,6 +53,14 @@ KernelSource kernel_source(const StripPass& pass, Isa isa) {
           .body = [pass](Kernel& k) { pass.body(k, pass.problem, pass.geometry); }};
 }
 
+// How much later each further block of an SM draws its first task (see Worker::stagger). A team whose strip
+// will wait for panels loses nothing by a pause that is shorter than they take. Other pauses are a loss.
+int64_t stagger_cycles(const StripGeometry& geometry, int64_t teams, int64_t window) {
+  if (teams * geometry.team.size <= geometry.sm_count) return 0;
+  if (!geometry.factors) return kStaggerCycles / geometry.blocks_per_sm;
+  return std::min(kStaggerCycles, kStaggerCycles * geometry.sm_count / (window * geometry.team.size));
+}
+
 // Adds a launch and the zeroed memory that it needs. Its last argument, the store, is left out.
 void add_launch(Schedule& schedule, int kernel, const StripPass& pass, int64_t first, int64_t count) {
   const StripGeometry& geometry = pass.geometry;
@@ -65,14 +74,16 @@ void add_launch(Schedule& schedule, int kernel, const StripPass& pass, int64_t f
                 .cooperative = cooperative};
   launch.arguments.push_back({Argument::Kind::kInteger, window});
   launch.arguments.push_back({Argument::Kind::kInteger, cached_panels(geometry, window)});
-  const bool tracks_progress = geometry.published_panels > 0 && !geometry.inherits_panels;
-  const int64_t counters = schedule.zeroed_bytes;
-  const int64_t team_words =
-      round_up(counters + (1 + (tracks_progress ? count : 0)) * kCounterBytes, kMailboxAlignmentBytes);
-  const int64_t team_bytes = teams * geometry.team.global_words * 8;
-  launch.arguments.push_back({Argument::Kind::kWorkspace, counters});
-  launch.arguments.push_back({Argument::Kind::kWorkspace, team_bytes > 0 ? team_words : counters});
-  schedule.zeroed_bytes = round_up(team_words + team_bytes, 256);
+  launch.arguments.push_back({Argument::Kind::kInteger, stagger_cycles(geometry, teams, window)});
+  const auto add_zeroed = [&](int64_t bytes, int64_t alignment) {
+    if (bytes == 0) return launch.arguments.push_back({Argument::Kind::kInteger, 0});
+    const int64_t start = round_up(schedule.zeroed_bytes, alignment);
+    launch.arguments.push_back({Argument::Kind::kWorkspace, start});
+    schedule.zeroed_bytes = round_up(start + bytes, 256);
+  };
+  const bool draws = geometry.tasks > 1 || count > teams;
+  add_zeroed(((draws ? 1 : 0) + (geometry.tracks_progress() ? count : 0)) * kCounterBytes, kCounterBytes);
+  add_zeroed(teams * geometry.team.global_words * 8, kMailboxAlignmentBytes);
   schedule.launches.push_back(launch);
 }
 

@@ -48,7 +48,8 @@ void publish_panel(const Team& team, const TransposedProduct& product, const Str
     sync_block(k);
   });
   // The release holds up its warp for a long time, so it falls to the one with the fewest tiles to store.
-  k.if_then(k.thread() == k.threads() - 1, [&] { add_release(store.progress, 1); });
+  if (geometry.tracks_progress())
+    k.if_then(k.thread() == k.threads() - 1, [&] { add_release(store.progress, 1); });
   // Only a later kernel reads the second copy.
   if (geometry.t_copies == 2) {
     k.if_then(team.rank == team.size - 1,

@@ -2,6 +2,7 @@
 
 #include "codegen/cluster.h"
 #include "codegen/overlap.h"
+#include "codegen/pacing.h"
 
 namespace qrjit::templates {
 
@@ -9,6 +10,7 @@ Worker::Worker(Kernel& k, const StripGeometry& geometry)
     : geometry_(geometry),
       window_(k.parameter("window", Type::kI32)),
       cached_panels_(k.parameter("cached_panels", Type::kI32)),
+      stagger_cycles_(k.parameter("stagger_cycles", Type::kI32)),
       counters_(pointer_parameter(k, "counters", Type::kI32)),
       team_(k, geometry.team, pointer_parameter(k, "team_words", Type::kI64)),
       panels_(pointer_parameter(k, "panels", geometry.precision.word())),
@@ -27,6 +29,16 @@ void Worker::sync_if_clustered() const {
   if (team_.size > 1 && team_.transport == Transport::kCluster) sync_cluster(team_.k);
 }
 
+// Blocks of one SM that drew together would get neighbouring tickets, which are the same strip of different
+// matrices, and stay in step from then on: a few SMs would make all the panels while the others waited. So
+// every SM's first block draws, then every second block, and so on.
+void Worker::stagger() const {
+  if (geometry_.blocks_per_sm == 1) return;
+  Kernel& k = team_.k;
+  const Value cycles = warp_position(k) / geometry_.warps % geometry_.blocks_per_sm * stagger_cycles_;
+  k.if_then((k.thread() == 0) & (cycles > 0), [&] { pause_for_cycles(cycles); });
+}
+
 void Worker::run(const Value& batch, const std::function<void(const Task&)>& stage,
                  const std::function<void(const Task&, const Handover&)>& work) const {
   Kernel& k = team_.k;
@@ -40,26 +52,37 @@ void Worker::run(const Value& batch, const std::function<void(const Task&)>& sta
                 {geometry_, panels_ + *matrix * geometry_.store_words(),
                  counters_ + (*matrix + 1) * kCounterWords, cached_panels_}};
   };
+  const Value uncounted = tasks == 1 ? k.blocks() / team_.size : k.constant(Type::kI32, 0);
+  const Value counts = tasks == 1 ? batch > uncounted : Value(true);
   const auto draw = [&] {
     drawn.set(0);
-    k.if_then((k.thread() == 0) & (team_.rank == 0), [&] { drawn.set(fetch_add(counters_, 1)); });
+    k.if_then(counts & (k.thread() == 0) & (team_.rank == 0), [&] { drawn.set(fetch_add(counters_, 1)); });
   };
-  const auto stage_drawn = [&] {
-    const Value ticket = exchange_.from_first_thread(*drawn);
+  const auto stage_ticket = [&](const Value& ticket) {
     matrix.set(batch);
     number.set(0);
     k.if_then(ticket < batch * tasks, [&] {
       const Value first = ticket / (window_ * tasks) * window_;
       const Value size = min(batch - first, window_);
       const Value within = ticket - first * tasks;
-      matrix.set(first + within % size);
-      number.set(within / size);
+      matrix.set(tasks == 1 ? ticket : first + within % size);
+      if (tasks > 1) number.set(within / size);
       stage(next_task());
     });
   };
+  const auto stage_drawn = [&] {
+    k.if_else(
+        counts, [&] { stage_ticket(uncounted + exchange_.from_first_thread(*drawn)); },
+        [&] { matrix.set(batch); });
+  };
 
-  draw();
-  stage_drawn();
+  if (tasks == 1) {
+    stage_ticket(k.block() / team_.size);
+  } else {
+    stagger();
+    draw();
+    stage_drawn();
+  }
   k.while_do([&] { return *matrix < batch; }, [&] { work(next_task(), {draw, stage_drawn}); });
   // A block's shared memory must outlive the stores that the rest of its cluster makes to it.
   sync_if_clustered();

@@ -8,7 +8,8 @@ namespace qrjit::templates {
 // What the strip kernels share: a team that takes numbered tasks of a batch's matrices until none is left.
 //
 // Tasks come from a counter, in an order in which each follows those it needs. A team waits only for earlier
-// tasks, which running teams hold, so nothing deadlocks however few teams the GPU admits.
+// tasks, which running teams hold, so nothing deadlocks however few teams the GPU admits. Where a matrix is
+// one task, none waits: each team starts with the matrix of its own number, and only the rest are counted.
 class Worker {
  public:
   // The ticket counter comes first, then each matrix's progress counter, each in a sector of its own.
@@ -41,10 +42,12 @@ class Worker {
 
  private:
   void sync_if_clustered() const;
+  void stagger() const;
 
   const StripGeometry& geometry_;
   Value window_;
   Value cached_panels_;
+  Value stagger_cycles_;
 
   Pointer counters_;
   Team team_;

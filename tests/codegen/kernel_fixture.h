@@ -11,7 +11,7 @@
 
 namespace qrjit::codegen {
 
-// Runs small kernels  on the test device.
+// Runs small kernels on the test device.
 class KernelTest : public testing::Test {
  protected:
   // The kernel's only parameter points to `data`, which is returned as the kernel left it.
@@ -28,6 +28,7 @@ class KernelTest : public testing::Test {
   }
 
   bool is_hopper() const { return device_.gpu().compute_capability == 90; }
+  int sm_count() const { return device_.gpu().sm_count; }
 
  private:
   Device device_ = test::open_device();

@@ -3,6 +3,7 @@
 #include "codegen/arithmetic.h"
 #include "codegen/cluster.h"
 #include "codegen/mma.h"
+#include "codegen/pacing.h"
 #include "codegen/warp.h"
 #include "tests/codegen/kernel_fixture.h"
 
@@ -151,6 +152,34 @@ TEST_F(Primitives, BlocksHandAValueDownAChainOfTickets) {
     });
   };
   EXPECT_THAT(run<int>({.body = body}, 6, {0, 0, 1}), testing::ElementsAre(6, 6, 121));
+}
+
+TEST_F(Primitives, APauseLastsItsCycles) {
+  const auto body = [](Kernel& k) {
+    const Pointer mine = pointer_parameter(k, "data", Type::kI64) + k.block();
+    k.if_then(k.thread() == 0, [&] {
+      const Value start = cycle_count(k);
+      pause_for_cycles(mine.load());
+      mine.store(cycle_count(k) - start);
+    });
+  };
+  EXPECT_THAT(run<int64_t>({.body = body}, 3, {0, 5'000, 50'000}),
+              testing::ElementsAre(testing::Gt(0), testing::Ge(5'000), testing::Ge(50'000)));
+}
+
+TEST_F(Primitives, BlocksThatShareAnSmHaveDifferentPositions) {
+  const auto body = [](Kernel& k) {
+    const Pointer mine = pointer_parameter(k, "data", Type::kI32) + k.block();
+    k.if_then(k.thread() == 0, [&] {
+      mine.store(warp_position(k) / k.warps());
+      pause_for_cycles(k.constant(Type::kI32, 20'000));  // Until all have started.
+    });
+  };
+  const int blocks = 2 * sm_count();
+  const std::vector<int> places = run({.threads = 128, .body = body}, blocks, std::vector<int>(blocks, -1));
+  EXPECT_THAT(places,
+              testing::AllOf(testing::Contains(0), testing::Contains(1), testing::Each(testing::Ge(0))));
+  EXPECT_LE(std::ranges::count(places, 0), sm_count());
 }
 
 TEST_F(Primitives, ATagTravelsWithItsValue) {

@@ -90,6 +90,19 @@ TEST(Sizes, ALongBatchFetchesItsStripsEarly) {
   expect_contract(plan, {family_input(plan.problem(), {Family::kMixed, 2})});
 }
 
+TEST(Sizes, SingleStripsAreCountedOnlyBeyondTheFirstRound) {
+  std::vector<PlanRequest> requests;
+  for (const char* line : {"2x70x9 config=strip:team=1,warps=8", "700x70x9 config=strip:team=1,warps=8",
+                           "2x260x3 config=strip:team=2,warps=4", "700x260x3 config=strip:team=2,warps=4"}) {
+    requests.push_back(parse_request(line));
+  }
+  for_each_plan(requests, [](const Plan& plan, size_t) {
+    const bool has_mailboxes_in_memory = device().gpu().compute_capability != 90 && plan.problem().m > 256;
+    EXPECT_EQ(plan.workspace_bytes() > 0, plan.problem().batch > 2 || has_mailboxes_in_memory);
+    expect_contract(plan, {family_input(plan.problem(), {Family::kMixed, 2})});
+  });
+}
+
 TEST(Sizes, MoreThan65535Matrices) {
   std::vector<std::string> shapes = {"70001x2"};
   if (on_gpu()) shapes.insert(shapes.end(), {"70001x17", "66000x34"});
