@@ -43,6 +43,7 @@ struct Bounds {
   double throughput;
   double latency;
   double memory;
+  double crowded_latency;  // If the chain of panels always shared its schedulers.
 };
 
 Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
@@ -69,8 +70,10 @@ Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
   // The updates have the fewest registers to spare, so spills land there.
   const Effort update = (Effort{500, 100} + Effort{700, 300} * wide + tile * update_slots + exchange * 2) *
                         (1 + 0.1 * geometry.spilled_registers);
+  // With two warps on each scheduler, the barrier waits for the later one.
+  const double barrier = geometry.warps > 4 ? 50 : 0;
   const Effort column =
-      (Effort{400, 120} + Effort{45, 30} * (panel_slots * (0.4 + 0.6 * wide))) * words + exchange;
+      (Effort{400 + barrier, 120} + Effort{45, 30} * (panel_slots * (0.4 + 0.6 * wide))) * words + exchange;
   const Effort publish =
       Effort{1500, 200} + Effort{800, 400} * wide + tile * (0.6 * panel_slots) + exchange * 2;
   const Effort panel = column * (factors ? geometry.reflectors / panels : 0) + publish * (published / panels);
@@ -94,30 +97,33 @@ Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
       (factors ? (panel + update + Effort{2000, 0}) * (panels - 1) + panel : panel + update * panels) + moves;
   const double windows = std::ceil(matrices / static_cast<double>(window));
   const double alone = chain.cycles(std::max(1.0, sm_share)) * windows;
-  // Windows follow each other only where tasks wait for panels.
-  const double latency = geometry.inherits_panels ? alone / windows
-                                                  : alone + (chain.cycles(crowd) * windows - alone) *
-                                                                std::min(1.0, 2 * throughput / alone);
+  const double crowded = chain.cycles(crowd) * windows;
+  // Windows follow each other only where tasks wait for panels. An SM's blocks are out of step, so they
+  // seldom compete.
+  const double latency = geometry.inherits_panels
+                             ? alone / windows
+                             : alone + (crowded - alone) * std::min(1.0, 0.25 * throughput / alone);
 
   const double strip_bytes = 4 * words * geometry.width * kTileRows * geometry.team_warps();
   const double live_bytes = 4 * words * static_cast<double>(geometry.store_words() * window);
   const double misses = live_bytes / (live_bytes + kCacheBytes);
   const double bytes =
       strip_bytes * (2.0 * geometry.strips * geometry.slots + misses * updates * update_slots);
-  return {throughput, latency, bytes * matrices / kBytesPerCycle};
+  return {throughput, latency, bytes * matrices / kBytesPerCycle, crowded};
 }
 
 }  // namespace
 
 double strip_microseconds(const StripGeometry& geometry, int64_t batch, int64_t window) {
-  const auto [throughput, latency, memory] = bounds(geometry, batch, window);
+  const Bounds all = bounds(geometry, batch, window);
   const auto fourth = [](double x) { return x * x * x * x; };
-  return 4 + std::pow(fourth(throughput) + fourth(latency) + fourth(memory), 0.25) / kCyclesPerMicrosecond;
+  return 4 + std::pow(fourth(all.throughput) + fourth(all.latency) + fourth(all.memory), 0.25) /
+                 kCyclesPerMicrosecond;
 }
 
 bool is_bound_by_its_chain(const StripGeometry& geometry, int64_t batch, int64_t window) {
   const Bounds all = bounds(geometry, batch, window);
-  return all.latency > all.throughput;
+  return all.crowded_latency > all.throughput;
 }
 
 }  // namespace qrjit::templates
