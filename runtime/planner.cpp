@@ -52,13 +52,18 @@ Choice untuned_choice(const templates::Problem& problem, const templates::Gpu& g
   return {rule.choose(problem, gpu), PlanSource::kRule};
 }
 
-// The table and the rule know only geqrf. A template that cannot flip signs itself adds up to three launches,
-// which on tiny matrices cost more than it can save.
-std::optional<Config> config_that_flips_signs(const templates::Problem& problem, const templates::Gpu& gpu) {
-  if (problem.operation != templates::Operation::kQr || !problem.positive) return std::nullopt;
-  std::optional<Config> config = if_it_still_fits(problem, gpu, "registers");
-  if (config && templates::make_schedule(problem, gpu, *config).kernels.size() > 1) config.reset();
-  return config;
+// The table and the rule know only geqrf. The registers template does a tiny qr in one kernel, where another
+// adds a launch for Q, and up to three to flip signs, which cost more than it can save.
+std::optional<Config> better_for_qr(const templates::Problem& problem, const templates::Gpu& gpu,
+                                    const Config& usual) {
+  constexpr const char* kWholeQr = "registers";
+  constexpr double kLaunchMicroseconds = 2;
+  if (problem.operation != templates::Operation::kQr || usual.name == kWholeQr) return std::nullopt;
+  std::optional<Config> config = if_it_still_fits(problem, gpu, kWholeQr);
+  if (!config || templates::make_schedule(problem, gpu, *config).kernels.size() > 1) return std::nullopt;
+  const double handicap = templates::estimate_microseconds(problem, gpu, *config) -
+                          templates::estimate_microseconds(problem, gpu, usual);
+  return problem.positive || handicap <= kLaunchMicroseconds ? config : std::nullopt;
 }
 
 Choice choose(const GpuInfo& info, const PlanRequest& request, const Config& pinned,
@@ -78,8 +83,8 @@ Choice choose(const GpuInfo& info, const PlanRequest& request, const Config& pin
     }
   }
   const Choice usual = untuned_choice(problem, gpu);
-  const std::optional<Config> flipping = config_that_flips_signs(whole, gpu);
-  return flipping && flipping->name != usual.config.name ? Choice{*flipping, PlanSource::kRule} : usual;
+  const std::optional<Config> better = better_for_qr(whole, gpu, usual.config);
+  return better ? Choice{*better, PlanSource::kRule} : usual;
 }
 
 }  // namespace

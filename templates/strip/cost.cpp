@@ -7,7 +7,6 @@
 namespace qrjit::templates {
 namespace {
 
-constexpr double kCyclesPerMicrosecond = 1830;
 constexpr double kBytesPerCycle = 2000;
 constexpr double kCacheBytes = 30e6;
 constexpr int kSmsPerGroup = 16;

@@ -4,6 +4,8 @@
 
 namespace qrjit::templates {
 
+inline constexpr double kCyclesPerMicrosecond = 1830;
+
 // The time for `batch` matrices, `window` of which are worked on together.
 double strip_microseconds(const StripGeometry& geometry, int64_t batch, int64_t window);
 

@@ -1,6 +1,7 @@
 #include "templates/strip/launches.h"
 
 #include "templates/matrix_view.h"
+#include "templates/strip/cost.h"
 #include "templates/strip/worker.h"
 
 namespace qrjit::templates {
@@ -9,6 +10,8 @@ namespace {
 constexpr int64_t kCounterBytes = int64_t{4} * Worker::kCounterWords;
 constexpr int64_t kSpareWorkspaceBytes = int64_t{24} << 20;
 constexpr int64_t kStaggerCycles = 1500;  // On an H100, anything from 800 to 3000 does as well.
+constexpr double kSpreadShare = 0.006;
+constexpr double kMaxSpreadMicroseconds = 16;
 constexpr int64_t kMaxTasksPerLaunch = int64_t{1} << 30;
 
 int64_t store_bytes(const StripGeometry& geometry) {
@@ -55,10 +58,18 @@ KernelSource kernel_source(const StripPass& pass, Isa isa) {
 
 // How much later each further block of an SM draws its first task (see Worker::stagger). A team whose strip
 // will wait for panels loses nothing by a pause that is shorter than they take. Other pauses are a loss.
-int64_t stagger_cycles(const StripGeometry& geometry, int64_t teams, int64_t window) {
+int64_t cycles_per_position(const StripGeometry& geometry, int64_t teams, int64_t window) {
   if (teams * geometry.team.size <= geometry.sm_count) return 0;
   if (!geometry.factors) return kStaggerCycles / geometry.blocks_per_sm;
   return std::min(kStaggerCycles, kStaggerCycles * geometry.sm_count / (window * geometry.team.size));
+}
+
+// How much later each further block starts. A long launch can afford to be spread out most.
+int64_t cycles_per_block(const StripGeometry& geometry, int64_t blocks, int64_t count, int64_t window) {
+  if (!geometry.factors) return 0;
+  const double spread =
+      std::min(kMaxSpreadMicroseconds, kSpreadShare * strip_microseconds(geometry, count, window));
+  return static_cast<int64_t>(spread * kCyclesPerMicrosecond) / blocks;
 }
 
 // Adds a launch and the zeroed memory that it needs. Its last argument, the store, is left out.
@@ -74,7 +85,9 @@ void add_launch(Schedule& schedule, int kernel, const StripPass& pass, int64_t f
                 .cooperative = cooperative};
   launch.arguments.push_back({Argument::Kind::kInteger, window});
   launch.arguments.push_back({Argument::Kind::kInteger, cached_panels(geometry, window)});
-  launch.arguments.push_back({Argument::Kind::kInteger, stagger_cycles(geometry, teams, window)});
+  launch.arguments.push_back({Argument::Kind::kInteger, cycles_per_position(geometry, teams, window)});
+  launch.arguments.push_back(
+      {Argument::Kind::kInteger, cycles_per_block(geometry, launch.blocks, count, window)});
   const auto add_zeroed = [&](int64_t bytes, int64_t alignment) {
     if (bytes == 0) return launch.arguments.push_back({Argument::Kind::kInteger, 0});
     const int64_t start = round_up(schedule.zeroed_bytes, alignment);

@@ -24,6 +24,10 @@ void copy_tiles(const Team& team, const StripGeometry& geometry, const MatrixVie
   const Value along = lane * count % line;
   const Value across = lane * count / line;
   const Pointer tiles = warp_tiles(team, geometry).as(shape.element);
+  // The input is read once, so it should not push V out of the L2 cache. Clusters were measured to lose by
+  // it.
+  std::optional<Value> policy;
+  if (geometry.factors && geometry.strips > 1 && team.size == 1) policy = cache_policy(k, false);
   k.loop(0, geometry.slots, 1, [&](const Value& slot) {
     const Value top = place.tile(team, geometry, team.warp, slot) * kTileRows;
     const Value left = place.index * geometry.width;
@@ -32,9 +36,10 @@ void copy_tiles(const Team& team, const StripGeometry& geometry, const MatrixVie
       const Value row = by_rows ? across + lines : along;
       const Value column = by_rows ? along : across + lines;
       const Value inside = (row < geometry.rows - top) & (column < static_cast<int>(shape.columns) - left);
-      copy_async(tiles + slot * geometry.tile_words() + staged_offset(geometry, shape.order, row, column),
-                 first + matrix.ld() * lines,
-                 {.bytes = count * size_bytes(shape.element), .has_source = inside});
+      const Pointer to =
+          tiles + slot * geometry.tile_words() + staged_offset(geometry, shape.order, row, column);
+      copy_async(policy ? pinned(to) : to, first + matrix.ld() * lines,
+                 {.bytes = count * size_bytes(shape.element), .has_source = inside, .policy = policy});
     }
   });
 }

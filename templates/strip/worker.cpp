@@ -10,7 +10,8 @@ Worker::Worker(Kernel& k, const StripGeometry& geometry)
     : geometry_(geometry),
       window_(k.parameter("window", Type::kI32)),
       cached_panels_(k.parameter("cached_panels", Type::kI32)),
-      stagger_cycles_(k.parameter("stagger_cycles", Type::kI32)),
+      cycles_per_position_(k.parameter("cycles_per_position", Type::kI32)),
+      cycles_per_block_(k.parameter("cycles_per_block", Type::kI32)),
       counters_(pointer_parameter(k, "counters", Type::kI32)),
       team_(k, geometry.team, pointer_parameter(k, "team_words", Type::kI64)),
       panels_(pointer_parameter(k, "panels", geometry.precision.word())),
@@ -29,13 +30,15 @@ void Worker::sync_if_clustered() const {
   if (team_.size > 1 && team_.transport == Transport::kCluster) sync_cluster(team_.k);
 }
 
-// Blocks of one SM that drew together would get neighbouring tickets, which are the same strip of different
-// matrices, and stay in step from then on: a few SMs would make all the panels while the others waited. So
-// every SM's first block draws, then every second block, and so on.
+// Teams that start together stay in step, which costs time in two ways:
+//   - Blocks of one SM get neighbouring tickets, which are the same strip of different matrices, so a few SMs
+//     make all the panels while the others wait. So every SM's first block draws, then every second, and so
+//     on.
+//   - All SMs fetch and store at the same moments. So each block starts a little after the last.
 void Worker::stagger() const {
-  if (geometry_.blocks_per_sm == 1) return;
   Kernel& k = team_.k;
-  const Value cycles = warp_position(k) / geometry_.warps % geometry_.blocks_per_sm * stagger_cycles_;
+  const Value position = warp_position(k) / geometry_.warps % geometry_.blocks_per_sm;
+  const Value cycles = position * cycles_per_position_ + k.block() * cycles_per_block_;
   k.if_then((k.thread() == 0) & (cycles > 0), [&] { pause_for_cycles(cycles); });
 }
 

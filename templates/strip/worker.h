@@ -47,7 +47,8 @@ class Worker {
   const StripGeometry& geometry_;
   Value window_;
   Value cached_panels_;
-  Value stagger_cycles_;
+  Value cycles_per_position_;
+  Value cycles_per_block_;
 
   Pointer counters_;
   Team team_;
