@@ -53,17 +53,16 @@ Choice untuned_choice(const templates::Problem& problem, const templates::Gpu& g
 }
 
 // The table and the rule know only geqrf. The registers template does a tiny qr in one kernel, where another
-// adds a launch for Q, and up to three to flip signs, which cost more than it can save.
+// adds a launch for Q, and up to three to flip signs. On an H100 the first is worth saving up to 32 rows.
 std::optional<Config> better_for_qr(const templates::Problem& problem, const templates::Gpu& gpu,
                                     const Config& usual) {
   constexpr const char* kWholeQr = "registers";
-  constexpr double kLaunchMicroseconds = 2;
-  if (problem.operation != templates::Operation::kQr || usual.name == kWholeQr) return std::nullopt;
+  const bool saves_enough =
+      problem.operation == templates::Operation::kQr && (problem.positive || problem.m <= 32);
+  if (!saves_enough || usual.name == kWholeQr) return std::nullopt;
   std::optional<Config> config = if_it_still_fits(problem, gpu, kWholeQr);
-  if (!config || templates::make_schedule(problem, gpu, *config).kernels.size() > 1) return std::nullopt;
-  const double handicap = templates::estimate_microseconds(problem, gpu, *config) -
-                          templates::estimate_microseconds(problem, gpu, usual);
-  return problem.positive || handicap <= kLaunchMicroseconds ? config : std::nullopt;
+  if (config && templates::make_schedule(problem, gpu, *config).kernels.size() > 1) config.reset();
+  return config;
 }
 
 Choice choose(const GpuInfo& info, const PlanRequest& request, const Config& pinned,

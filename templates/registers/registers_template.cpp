@@ -33,12 +33,13 @@ double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
   const double mean_height =
       takes_reflectors(problem) ? geometry.rows : geometry.rows - 0.5 * geometry.steps + 4;
   const double words = size_bytes(geometry.element) / 4.0;
-  const double latency = 1.5 + geometry.steps * words * (0.09 + 0.0025 * mean_height);
+  const double latency = 2 + geometry.steps * words * (0.105 + 0.004 * mean_height);
   const double blocks =
       static_cast<double>(ceil_div(problem.batch * geometry.groups, geometry.groups_per_block()));
   const double warps_per_sm = std::ceil(blocks / gpu.sm_count) * geometry.threads / 32;
-  const double issue = warps_per_sm * geometry.steps * words * (0.008 + 0.0007 * mean_height);
-  return 2 + std::max(latency, issue) + 0.1 * std::min(latency, issue) + blocks * 2e-4;
+  const double issue =
+      std::max(0.0, warps_per_sm - 2) * geometry.steps * words * (0.005 + 0.001 * mean_height);
+  return 2 + latency + issue + blocks * 2e-4;
 }
 
 Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) {

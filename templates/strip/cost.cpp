@@ -73,8 +73,10 @@ Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
   const double barrier = geometry.warps > 4 ? 50 : 0;
   const Effort column =
       (Effort{400 + barrier, 120} + Effort{45, 30} * (panel_slots * (0.4 + 0.6 * wide))) * words + exchange;
+  // A warp that is alone in its block also solves for all of T.
+  const Effort solving = Effort{6000, 2500} * (geometry.warps == 1 ? wide * wide : 0);
   const Effort publish =
-      Effort{1500, 200} + Effort{800, 400} * wide + tile * (0.6 * panel_slots) + exchange * 2;
+      Effort{1500, 200} + Effort{800, 400} * wide + solving + tile * (0.6 * panel_slots) + exchange * 2;
   const Effort panel = column * (factors ? geometry.reflectors / panels : 0) + publish * (published / panels);
   const Effort peeling =
       (Effort{1200, 120} + Effort{60, 50} * (geometry.slots * wide * words) + exchange) * geometry.peeled;
@@ -116,8 +118,10 @@ Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
 double strip_microseconds(const StripGeometry& geometry, int64_t batch, int64_t window) {
   const Bounds all = bounds(geometry, batch, window);
   const auto fourth = [](double x) { return x * x * x * x; };
-  return 4 + std::pow(fourth(all.throughput) + fourth(all.latency) + fourth(all.memory), 0.25) /
-                 kCyclesPerMicrosecond;
+  const double start =
+      geometry.tasks == 1 ? 1.5 : 4;  // Single strips have no counters to clear and draw from.
+  return start + std::pow(fourth(all.throughput) + fourth(all.latency) + fourth(all.memory), 0.25) /
+                     kCyclesPerMicrosecond;
 }
 
 bool is_bound_by_its_chain(const StripGeometry& geometry, int64_t batch, int64_t window) {
