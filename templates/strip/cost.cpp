@@ -1,4 +1,5 @@
-// A model in cycles of a Hopper GPU, with constants read from profiles. It only has to rank configurations.
+// A model in cycles of a Hopper GPU, with constants read from profiles or fitted to sweeps. It ranks
+// configurations, and sets how far a launch's starts are spread.
 
 #include "templates/strip/cost.h"
 
@@ -118,8 +119,8 @@ Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
 double strip_microseconds(const StripGeometry& geometry, int64_t batch, int64_t window) {
   const Bounds all = bounds(geometry, batch, window);
   const auto fourth = [](double x) { return x * x * x * x; };
-  const double start =
-      geometry.tasks == 1 ? 1.5 : 4;  // Single strips have no counters to clear and draw from.
+  // Single strips have no counters to clear and draw from.
+  const double start = geometry.tasks == 1 ? 1.5 : 4;
   return start + std::pow(fourth(all.throughput) + fourth(all.latency) + fourth(all.memory), 0.25) /
                      kCyclesPerMicrosecond;
 }

@@ -24,8 +24,8 @@ void copy_tiles(const Team& team, const StripGeometry& geometry, const MatrixVie
   const Value along = lane * count % line;
   const Value across = lane * count / line;
   const Pointer tiles = warp_tiles(team, geometry).as(shape.element);
-  // The input is read once, so it should not push V out of the L2 cache. Clusters were measured to lose by
-  // it.
+  // The input is read once, so it should not push V out of the L2 cache. That gains up to 4% on an H100. Of
+  // larger teams, 8x2048 loses 2% by it and 2x4096 gains nothing.
   std::optional<Value> policy;
   if (geometry.factors && geometry.strips > 1 && team.size == 1) policy = cache_policy(k, false);
   k.loop(0, geometry.slots, 1, [&](const Value& slot) {

@@ -32,8 +32,7 @@ void Worker::sync_if_clustered() const {
 
 // Teams that start together stay in step, which costs time in two ways:
 //   - Blocks of one SM get neighbouring tickets, which are the same strip of different matrices, so a few SMs
-//     make all the panels while the others wait. So every SM's first block draws, then every second, and so
-//     on.
+//     make all the panels while the others wait. So the blocks of an SM draw in turns.
 //   - All SMs fetch and store at the same moments. So each block starts a little after the last.
 void Worker::stagger() const {
   Kernel& k = team_.k;
