@@ -82,8 +82,8 @@ void store_if(const Value& condition, const Pointer& to, const Values& values) {
   store_words("@$0 st.shared", condition, to, values);
 }
 
-void store_streaming(const Pointer& to, const Values& values) {
-  store_words("st.global.cs", true, to, values);
+void store_streaming(const Pointer& to, const Values& values, const Value& condition) {
+  store_words("@$0 st.global.cs", condition, to, values);
 }
 
 void commit_copies(Kernel& k) { k.intrinsic("llvm.nvvm.cp.async.commit.group", {}, {}); }

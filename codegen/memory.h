@@ -38,7 +38,8 @@ Pointer pointer_parameter(Kernel& k, const std::string& name, Type element);
 // Stores to shared memory without making a branch.
 void store_if(const Value& condition, const Pointer& to, const Values& values);
 // Stores one value, or whole groups of 16 bytes, to global memory. The L2 cache may drop them first.
-void store_streaming(const Pointer& to, const Values& values);
+// The condition makes no branch.
+void store_streaming(const Pointer& to, const Values& values, const Value& condition = true);
 
 // A piece of a block's shared memory.
 struct SharedArray {

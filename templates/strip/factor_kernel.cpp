@@ -123,6 +123,7 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
               [&](const Value& slot, const Value& tile) { return !leaves_early(slot, tile); },
               [&](int slot) { return parameters.r ? r_tile(geometry, strip, slot) : strip.values(slot); });
         });
+    if (peeled > 0) store_peeled_rows(team, geometry, strip, parameters.h.matrix(task.matrix));
   });
 }
 

@@ -66,6 +66,7 @@ StripGeometry::StripGeometry(const Problem& problem, const Gpu& gpu, const Confi
     const bool one_hop = team.size <= (warps >= 8 ? 4 : 2);
     if (team.size > 1) product_reduction = TeamReduction::Layout(team, t_words() / 4, 4, one_hop);
   }
+  peeled_rows = shared.add(element, peeled * width);
   if (shared.bytes() > gpu.smem_bytes_per_block) return;
 
   // Registers are handed out in each quarter of an SM separately.

@@ -76,6 +76,7 @@ struct StripGeometry {
   SharedArray w_fragments;
   SharedArray y_fragments;
   SharedArray taus;
+  SharedArray peeled_rows;
   TeamReduction::Layout column_reduction;
   TeamReduction::Layout product_reduction;
 };

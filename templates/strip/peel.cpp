@@ -62,11 +62,26 @@ void PeeledRows::reflect(const ColumnExchange& exchange, const Values& scales) c
   }
 
   const Values inverse_scales = strip_.inverse_scales();
+  const Pointer waiting = geometry_.peeled_rows.in(team_.k) + row_ * geometry_.width;
   for (int group = 0; group < geometry_.groups(); ++group) {
-    team_.k.if_then(
-        speaks_for_the_rows & (row_ < peeled) & (column(group) < static_cast<int>(h_.shape().columns)),
-        [&] { h_.at(row_, column(group)).store(top[group] * inverse_scales[group]); });
+    store_if(speaks_for_the_rows & (row_ < peeled), waiting + strip_.column(group),
+             {top[group] * inverse_scales[group]});
   }
+}
+
+void store_peeled_rows(const Team& team, const StripGeometry& geometry, const Strip& strip,
+                       const MatrixView& h) {
+  Kernel& k = team.k;
+  k.if_then((team.rank == 0) & (team.warp == 0), [&] {
+    sync_warp(k);
+    const Value lane = pinned(team.lane);
+    const Value column = strip.index() * geometry.width + lane + geometry.peeled;
+    k.if_then((lane < geometry.width) & (column < static_cast<int>(h.shape().columns)), [&] {
+      for (int row = 0; row < geometry.peeled; ++row)
+        store_streaming(h.at(row, column),
+                        {(geometry.peeled_rows.in(k) + lane + row * geometry.width).load()});
+    });
+  });
 }
 
 }  // namespace qrjit::templates

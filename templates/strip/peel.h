@@ -20,7 +20,7 @@ class PeeledRows {
   const Values& entries() const { return entries_; }
 
   // Applies the peeled columns' reflectors to these rows and to the strip, whose columns have been multiplied
-  // by `scales`. The rows are then R's, and are written.
+  // by `scales`. The rows are then R's, and wait in shared memory for store_peeled_rows().
   void reflect(const ColumnExchange& exchange, const Values& scales) const;
 
  private:
@@ -43,5 +43,11 @@ class PeeledRows {
   Values entries_;
   Reflection first_;
 };
+
+// Writes the peeled rows above a strip to `h`, the whole matrix. They share sectors with the ends of the
+// strip's columns, so this belongs beside the strip's last stores. Storing them before the updates costs 3%
+// at 862x257.
+void store_peeled_rows(const Team& team, const StripGeometry& geometry, const Strip& strip,
+                       const MatrixView& h);
 
 }  // namespace qrjit::templates

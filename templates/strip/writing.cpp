@@ -31,6 +31,7 @@ class Regrouper {
         geometry_(geometry),
         strip_(strip),
         rows_(static_cast<int>(matrix.shape().rows)),
+        whole_strips_(matrix.shape().columns % geometry.width == 0),
         height_(geometry.warps * kTileRows),
         thread_(pinned(k_.thread())),
         group_stride_(matrix.ld() * kGroupColumns) {
@@ -48,16 +49,18 @@ class Regrouper {
   void store(const TileSelection& selected, const TileContents& contents) const {
     const Pointer own = room(thread_ / 32 * kTileRows + thread_ % 4 * kRun, thread_ % 32 / 4);
     k_.loop(0, geometry_.slots, 1, [&](const Value& slot) {
-      k_.if_then(any_lane(selected(slot, strip_.tile_of(thread_ % geometry_.warps, slot))), [&] {
-        const Value offered = where(selected(slot, strip_.tile_of(thread_ / 32, slot)), slot, -1);
+      // Lane w works out where warp w's tile goes. One that stays here is put past the last row.
+      const Value tile = strip_.tile_of(thread_ % geometry_.warps, slot);
+      const Value top = where(selected(slot, tile), tile * kTileRows, rows_);
+      k_.if_then(any_lane(top < rows_), [&] {
+        const Value offered = where(shuffle(top, thread_ / 32) < rows_, slot, -1);
+        Values rows;
+        for (const Share& share : shares_)
+          rows.push_back(shuffle(top, share.row / kTileRows) + share.row % kTileRows);
         for (int held = 0; held < geometry_.slots; ++held)
           k_.if_then(offered == held, [&] { deposit(own, contents(held)); });
         sync_block(k_);
-        for (const Share& share : shares_) {
-          const Value tile = strip_.tile_of(share.row / kTileRows, slot);
-          const Value row = tile * kTileRows + share.row % kTileRows;
-          k_.if_then(selected(slot, tile) & (row < rows_), [&] { send(share, row); });
-        }
+        for (size_t i = 0; i < shares_.size(); ++i) send(shares_[i], rows[i]);
         sync_block(k_);
       });
     });
@@ -89,8 +92,8 @@ class Regrouper {
       entries.push_back((share.from + group * kGroupColumns * height_).load());
     const Pointer to = share.column_top + row;
     for (int group = 0; group < geometry_.groups(); ++group) {
-      k_.if_then(share.columns_left > group * kGroupColumns,
-                 [&] { store_streaming(to + group_stride_ * group, {entries[group]}); });
+      const Value has_column = whole_strips_ ? Value(true) : share.columns_left > group * kGroupColumns;
+      store_streaming(to + group_stride_ * group, {entries[group]}, (row < rows_) & has_column);
     }
   }
 
@@ -98,6 +101,7 @@ class Regrouper {
   const StripGeometry& geometry_;
   const Strip& strip_;
   int rows_;
+  bool whole_strips_;
   int height_;
   Value thread_;  // Pinned, or what follows from it would be kept in registers through the updates.
   Value group_stride_;

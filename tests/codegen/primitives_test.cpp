@@ -77,6 +77,15 @@ TEST_F(Primitives, StreamingStoresTakeEverySize) {
             tabulate<int64_t>(128, [](int i) { return i; }));
 }
 
+TEST_F(Primitives, AStreamingStoreObeysItsCondition) {
+  const auto body = [](Kernel& k) {
+    const Value lane = lane_index(k);
+    store_streaming(pointer_parameter(k, "data", Type::kI32) + lane, {lane}, lane % 3 == 0);
+  };
+  EXPECT_EQ(run({.body = body}, 1, std::vector<int>(32, -1)),
+            tabulate<int>(32, [](int i) { return i % 3 == 0 ? i : -1; }));
+}
+
 TEST_F(Primitives, ASplitKeepsTwentyTwoBits) {
   const auto body = [](Kernel& k) {
     const Pointer mine = pointer_parameter(k, "data", Type::kF32) + k.thread() * 2;
