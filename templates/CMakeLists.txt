@@ -1,5 +1,6 @@
 qrjit_add_part(qrjit_templates
   address_table.cpp
+  code_evictor.cpp
   catalog.cpp
   compose/clearing.cpp
   compose/entrywise.cpp

@@ -170,7 +170,7 @@ Program Search::load(const Entrant& entrant) const {
 
 Candidate Search::trial(TestBench& bench, const Entrant& entrant) const {
   const Program program = load(entrant);
-  const double rough = bench.microseconds(program, 2);  // The quicker of a cold run and a warm one.
+  const double rough = bench.microseconds(program, 2);  // A first launch may be slow.
   const Measurement* fastest = leader(record_.candidates, "");
   const bool must_be_timed = entrant.config == record_.default_config || entrant.config == incumbent_;
   if (!must_be_timed && fastest != nullptr && rough > kClearLoser * fastest->microseconds) {

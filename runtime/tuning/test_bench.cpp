@@ -1,10 +1,12 @@
 #include "runtime/tuning/test_bench.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <mutex>
 
 #include "runtime/parallel.h"
+#include "templates/code_evictor.h"
 
 namespace qrjit::runtime {
 namespace {
@@ -21,11 +23,13 @@ std::byte* at(const Buffer& buffer, size_t offset) { return static_cast<std::byt
 
 }  // namespace
 
-TestBench::TestBench(const Device& device) : device_(device), stream_(device) {
+TestBench::TestBench(const Device& device)
+    : device_(device), stream_(device), evictor_(device.session(), templates::code_evictor_kernel()) {
   if (device.kind() == DeviceKind::kCuda) reserve(l2_filler_, 2 * device.gpu().l2_bytes);
 }
 
 void TestBench::prepare(const Problem& problem) {
+  evict_code();  // If it cannot be built or run, that is no candidate's fault.
   problem_ = problem;
   const size_t element = element_bytes(problem);
   const Spans one = spans(period_at(problem.batch - 1));
@@ -91,18 +95,34 @@ std::string TestBench::verify(const Program& program, CheckDepth depth) {
 
 double TestBench::microseconds(const Program& program, int runs) {
   const Arguments call = arguments(program);
-  while (std::ssize(events_) < 2 * int64_t{runs}) events_.emplace_back(device_);
-  std::vector<double> times(runs);
-  for (size_t run = 0; run < times.size(); ++run) {
+  // The simulator has no caches, so there the second runs would tell nothing more.
+  const size_t kinds = device_.kind() == DeviceKind::kCuda ? 2 : 1;
+  const size_t count = kinds * runs;
+  while (events_.size() < 2 * count) events_.emplace_back(device_);
+  for (size_t run = 0; run < count; ++run) {
+    if (run % kinds == 0) evict_code();
     device_.fill(l2_filler_.data(), 0, l2_filler_.size(), stream_.handle());
     events_[2 * run].record(stream_.handle());
     program.run(call, stream_.handle());
     events_[2 * run + 1].record(stream_.handle());
   }
-  for (size_t run = 0; run < times.size(); ++run)
-    times[run] = events_[2 * run + 1].microseconds_since(events_[2 * run]);
-  std::ranges::sort(times);
-  return times[(runs - 1) / 2];
+  const auto median_from = [&](size_t first) {
+    std::vector<double> times;
+    for (size_t run = first; run < count; run += kinds)
+      times.push_back(events_[2 * run + 1].microseconds_since(events_[2 * run]));
+    std::ranges::sort(times);
+    return times[(runs - 1) / 2];
+  };
+  return (median_from(0) + median_from(kinds - 1)) / 2;
+}
+
+void TestBench::evict_code() {
+  if (device_.kind() != DeviceKind::kCuda) return;
+  const std::array arguments = {address_of(l2_filler_.data())};
+  device_.session().backend->launch({.kernel = &evictor_.load(),
+                                     .blocks = static_cast<uint32_t>(device_.gpu().sm_count),
+                                     .arguments = arguments},
+                                    stream_.handle());
 }
 
 void TestBench::reserve(Buffer& buffer, size_t bytes, Memory memory) const {

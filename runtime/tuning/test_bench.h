@@ -6,6 +6,7 @@
 #include "qrjit/qrjit.hpp"
 #include "qrjit/verify.hpp"
 #include "runtime/program.h"
+#include "runtime/tuning/compile_ahead.h"
 
 namespace qrjit::runtime {
 
@@ -23,10 +24,13 @@ class TestBench {
   // Runs once in poisoned buffers. Returns what is wrong with the output, or nothing.
   std::string verify(const Program& program, CheckDepth depth);
 
-  // The median of `runs` runs, each from a cold L2 cache.
+  // Halfway between two medians of `runs` runs from a cold L2 cache: one straight after the last run, and one
+  // after other code. Callers do both, and on an H100 the second costs a long kernel 10 to 20 µs but a short
+  // one nothing.
   double microseconds(const Program& program, int runs);
 
  private:
+  void evict_code();
   void reserve(Buffer& buffer, size_t bytes, Memory memory = Memory::kDevice) const;
   Arguments arguments(const Program& program);
   // The problem of `period_` matrices, or as many as are left, starting at `first`.
@@ -35,6 +39,7 @@ class TestBench {
 
   Device device_;
   Stream stream_;
+  PendingKernel evictor_;
   std::vector<Event> events_;
   Problem problem_;
   int64_t period_ = 1;

@@ -2,8 +2,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "codegen/assembler.h"
 #include "runtime/parallel.h"
 #include "runtime/planner.h"
+#include "templates/code_evictor.h"
 
 namespace qrjit::contract {
 namespace {
@@ -37,6 +39,11 @@ TEST_P(Architecture, DefaultPlansAssembleWithinItsSharedMemory) {
       EXPECT_THAT(log.text, testing::ContainsRegex(" (0|1024) bytes smem")) << log.name;
     }
   });
+}
+
+TEST(Targets, NoCompilerShortensTheCodeEvictor) {
+  const std::string ptx = codegen::generate(templates::code_evictor_kernel(), codegen::Stage::kPtx);
+  EXPECT_GT(codegen::assemble(ptx, "sm_90a").cubin.size(), size_t{256} << 10);
 }
 
 // Calls `test` with shapes of every kind, on every architecture.
