@@ -2,6 +2,7 @@
 
 import statistics
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import torch
@@ -36,7 +37,7 @@ def test_no_neighbour_and_no_smaller_batch_is_much_slower(n, largest_batch):
     batches = batches_up_to(largest_batch)
     rows = [[(batch, size, size) for size in (n - 1, n, n + 1)] for batch in batches]
     with ThreadPoolExecutor() as pool:
-        list(pool.map(qrjit.plan, [shape for row in rows for shape in row]))
+        list(pool.map(partial(qrjit.plan, device=0), [shape for row in rows for shape in row]))
     times = {}
     for row in rows:
         times.update(zip(row, median_microseconds(row), strict=True))
