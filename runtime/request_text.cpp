@@ -143,6 +143,18 @@ std::string format_operation(const Problem& problem) {
   return problem.transpose ? text + " transpose=1" : text;
 }
 
+// Returns whether the line states its list's version. A list that states none is of version 1.
+bool check_list_version(std::string_view line) {
+  constexpr int kVersion = 1;
+  const std::vector<std::string_view> sides = runtime::split(line, "=");
+  if (sides.size() != 2 || runtime::lower_case(sides[0]) != "version") return false;
+  if (const int64_t version = parse_integer(sides[1], "the list's version", 1, INT_MAX); version > kVersion) {
+    throw invalid_argument("the list's version is " + std::to_string(version) + ", and this qrjit reads " +
+                           std::to_string(kVersion));
+  }
+  return true;
+}
+
 }  // namespace
 
 std::string to_string(Operation operation) { return operations().format(operation); }
@@ -224,7 +236,8 @@ std::vector<PlanRequest> parse_request_list(const std::string& text, const PlanR
     ++number;
     const std::string_view content = runtime::trim(line.substr(0, line.find('#')));
     try {
-      if (!content.empty()) requests.push_back(parse_request(std::string(content), defaults));
+      if (content.empty() || check_list_version(content)) continue;
+      requests.push_back(parse_request(std::string(content), defaults));
     } catch (const Error& error) {
       throw invalid_argument("line " + std::to_string(number) + ": " + error.what());
     }

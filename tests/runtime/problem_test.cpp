@@ -84,6 +84,57 @@ TEST(TextTest, ReadsAListTypedByHand) {
   EXPECT_THAT([&] { shapes("\n2x8 in=row,7"); }, is_refused("line 2: the input's leading dimension is 7"));
 }
 
+// Users keep such lists, so this text must always mean these requests.
+TEST(TextTest, ReadsVersionOneOfAList) {
+  const std::string list =
+      "3x5\n"
+      "3x5x4 type=f64 in=col,7,0 out=row,6,40 tau_stride=9 panel_width=8 portable=1 config=a:b=1\n"
+      "3x5x4 op=qr mode=complete positive=1 r=row list=1 range=full\n"
+      "3x5x4 op=ormqr k=2 side=right transpose=1 operand=col\n";
+  const auto request = [](const Problem& problem, const auto& options, bool listed) {
+    return testing::FieldsAre(problem, options, listed);
+  };
+  const auto unpinned = [](Range range) { return testing::FieldsAre(0, "", false, range); };
+  const Problem plain{.operation = Operation::kGeqrf,
+                      .batch = 3,
+                      .m = 5,
+                      .n = 5,
+                      .scalar = Scalar::kF32,
+                      .input = {kRow},
+                      .output = {kColumn}};
+  Problem strided = with_layouts({kColumn, 7, 0}, {kRow, 6, 40}, 9);
+  strided.scalar = Scalar::kF64;
+  const Problem qr{.operation = Operation::kQr,
+                   .batch = 3,
+                   .m = 5,
+                   .n = 4,
+                   .r = {kRow},
+                   .mode = QrMode::kComplete,
+                   .positive = true};
+  const Problem ormqr{.operation = Operation::kOrmqr,
+                      .batch = 3,
+                      .m = 5,
+                      .n = 4,
+                      .k = 2,
+                      .operand = {kColumn},
+                      .side = Side::kRight,
+                      .transpose = true};
+  for (const std::string header : {"", "version=1\n", "\xEF\xBB\xBF Version = 1  # note\r\n"}) {
+    EXPECT_THAT(
+        parse_request_list(header + list),
+        testing::ElementsAre(request(plain, unpinned(Range::kDefault), false),
+                             request(strided, testing::FieldsAre(8, "a:b=1", true, Range::kDefault), false),
+                             request(qr, unpinned(Range::kFull), true),
+                             request(ormqr, unpinned(Range::kDefault), false)));
+  }
+}
+
+TEST(TextTest, RefusesAListOfALaterVersion) {
+  EXPECT_THAT([] { parse_request_list("1x8\nversion=2\n1x8 colour=red"); },
+              is_refused("line 2: the list's version is 2, and this qrjit reads 1"));
+  EXPECT_THAT([] { parse_request_list("version=one"); }, is_refused("line 1: the list's version is 'one'"));
+}
+
 TEST(TextTest, AMutatedRequestIsRefusedOrSurvivesARoundTrip) {
   const std::string whole =
       "3x5x4 type=f64 in=col,7,0 out=row,6,40 tau_stride=9 panel_width=8 portable=1 config=a:b=1,c=2";

@@ -30,7 +30,7 @@ Range parse_range(const std::string& name);
 PlanRequest parse_request(const std::string& text, const PlanRequest& defaults = {});
 std::string format_request(const PlanRequest& request);
 
-// One request a line, with blank lines and # comments. An error names the line.
+// One request a line, with blank lines, # comments and optionally "version=1". An error names the line.
 std::vector<PlanRequest> parse_request_list(const std::string& text, const PlanRequest& defaults = {});
 
 struct WarmProgress {
