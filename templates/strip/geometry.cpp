@@ -66,7 +66,6 @@ StripGeometry::StripGeometry(const Problem& problem, const Gpu& gpu, const Confi
       factors(!takes_reflectors(problem)),
       inherits_panels(after_qr),
       uses_gram(factors && config.get("gram") != 0),
-      sums_by_tile(precision.has_cross_terms() && gpu.isa != codegen::Isa::kHopper),
       t_copies(after_qr || makes_q(problem) ? 2 : 1),
       peeled(config.get("peel")),
 

@@ -74,9 +74,6 @@ struct StripGeometry : StripCounts {
   bool factors;
   bool inherits_panels;
   bool uses_gram;  // See try_gram_panel().
-  // Whether a product takes each tile from zero, and adds the results in FP32. One chain over all of a warp's
-  // tiles loses up to 7 eps of a light row for each. Hopper keeps that chain until this has run on a GPU.
-  bool sums_by_tile;
   int t_copies;  // Two where the panels serve both directions.
   int peeled;    // See PeeledRows.
   int width;     // Of a strip and a panel.

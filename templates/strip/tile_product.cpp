@@ -31,52 +31,41 @@ TileBlocks encode_tile(const Precision& precision, const TileValues& tile, doubl
 
 TransposedProduct::TransposedProduct(const Team& team, const StripGeometry& geometry)
     : team_(team), geometry_(geometry) {
-  for (int i = 0; i < geometry.t_words() / 32; ++i) {
-    const Value zero = team.k.constant(geometry.precision.element(), 0);
-    main_.emplace_back(zero);
-    cross_.emplace_back(zero);
-  }
+  for (int i = 0; i < geometry.t_words() / 32; ++i)
+    sums_.emplace_back(team.k.constant(geometry.precision.element(), 0));
   if (team.size > 1) reduction_.emplace(team, geometry.product_reduction);
 }
 
 void TransposedProduct::clear() const {
-  for (const Variable& sum : main_) sum.set(0);
-  for (const Variable& sum : cross_) sum.set(0);
+  for (const Variable& sum : sums_) sum.set(0);
 }
 
+// Split products take each tile from zero, and add the results in FP32. One chain over all of a warp's tiles
+// would lose up to 7 eps of a light row for each.
 void TransposedProduct::add(const TileBlocks& x, const TileBlocks& y) const {
+  const Precision& precision = geometry_.precision;
   const int groups = geometry_.groups();
-  const int pieces = geometry_.width_tiles() * groups;
-  if (geometry_.sums_by_tile) {
-    for (int piece = 0; piece < pieces; ++piece) {
-      const Accumulator part =
-          geometry_.precision.product({as_a(x, piece / groups)}, {as_b(y, piece % groups)});
-      for (int i = 0; i < 4; ++i) main_[4 * piece + i].set(*main_[4 * piece + i] + part[i]);
+  for (int piece = 0; piece < geometry_.width_tiles() * groups; ++piece) {
+    const auto sums = sums_.begin() + 4 * piece;
+    const Operand<FragmentA> a = as_a(x, piece / groups);
+    const Operand<FragmentB> b = as_b(y, piece % groups);
+    Accumulator result = {*sums[0], *sums[1], *sums[2], *sums[3]};
+    if (precision.has_cross_terms()) {
+      std::ranges::transform(result, precision.product({a}, {b}), result.begin(), std::plus<>());
+    } else {
+      result = precision.add_main(a, b, result);
     }
-    return;
+    for (int i = 0; i < 4; ++i) sums[i].set(result[i]);
   }
-  const auto add_terms = [&](auto terms, const std::vector<Variable>& all_sums) {
-    for (int piece = 0; piece < pieces; ++piece) {
-      const auto sums = all_sums.begin() + 4 * piece;
-      const Accumulator result = (geometry_.precision.*terms)(
-          as_a(x, piece / groups), as_b(y, piece % groups), {*sums[0], *sums[1], *sums[2], *sums[3]});
-      for (int i = 0; i < 4; ++i) sums[i].set(result[i]);
-    }
-  };
-  add_terms(&Precision::add_main, main_);
-  add_terms(&Precision::add_cross, cross_);
 }
 
 void TransposedProduct::finish(const std::function<void(const Entry&)>& consume) const {
   Kernel& k = team_.k;
   const int positions = geometry_.t_words() / 4;
   const Pointer partials = geometry_.product_partials.in(k);
-  const bool has_cross_sums = geometry_.precision.has_cross_terms() && !geometry_.sums_by_tile;
   for (int piece = 0; piece < positions / 32; ++piece) {
     Values sums;
-    for (int i = 4 * piece; i < 4 * piece + 4; ++i) {
-      sums.push_back(has_cross_sums ? *main_[i] + *cross_[i] : *main_[i]);
-    }
+    for (int i = 4 * piece; i < 4 * piece + 4; ++i) sums.push_back(*sums_[i]);
     (partials + (team_.warp * positions + team_.lane) * 4 + piece * 128).store(sums);
   }
   sync_block(k);

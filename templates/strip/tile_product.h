@@ -31,8 +31,7 @@ class TransposedProduct {
  private:
   const Team& team_;
   const StripGeometry& geometry_;
-  std::vector<Variable> main_;
-  std::vector<Variable> cross_;
+  std::vector<Variable> sums_;
   std::optional<TeamReduction> reduction_;
 };
 

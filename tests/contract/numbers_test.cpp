@@ -47,13 +47,13 @@ TEST(Numbers, HardKinds) {
 }
 
 // Truncation in a sum of one sign does not average out. These plans give each warp the most tiles that it can
-// hold. They are portable because Hopper's own kernels miss the row limit here: see docs/accuracy.md.
+// hold.
 TEST(Numbers, LongSumsOfOneSign) {
   std::vector<PlanRequest> requests;
   for (const std::string plan : {"1x2304x40 config=strip:panel_width=16,team=1,warps=8",
                                  "1x2304x40 range=full config=strip:panel_width=16,team=1,warps=8",
                                  "1x18400x48 config=strip:panel_width=32,team=16,warps=8"})
-    requests.push_back(parse_request(plan + ",gram=0 portable=1"));
+    requests.push_back(parse_request(plan + ",gram=0"));
   for_each_plan(requests, [](const Plan& plan, size_t) {
     Matrix hilbert(plan.problem().m, plan.problem().n);
     hilbert.name = "Hilbert";
