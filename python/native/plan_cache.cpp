@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <limits>
 #include <string>
@@ -10,13 +9,11 @@
 #include <utility>
 
 #include "runtime/device/cuda/current_context.h"
-#include "runtime/planning/problem.h"
 
 namespace qrjit::python {
 namespace {
 
 constexpr size_t kSharedCapacity = 1024;
-constexpr const char* kGeneral = "general";
 
 uint64_t context_number(int ordinal) {
   return ordinal == kHost ? std::numeric_limits<uint64_t>::max() : runtime::context_number(ordinal);
@@ -36,16 +33,6 @@ Device open_device(int ordinal) {
 auto pin_key(const Problem& problem, Order order) {
   return std::tuple(problem.batch, problem.m, problem.n, problem.scalar, problem.operation, problem.pivoting,
                     order);
-}
-
-// Where the planner asks for that template's name, adds how Python gives it.
-template <typename Make>
-auto with_advice(const Make& make) try {
-  return make();
-} catch (const Error& error) {
-  const std::string message = error.what();
-  if (error.code() != ErrorCode::kInfeasible || !message.ends_with("'general'")) throw;
-  throw Error(error.code(), message + R"(: call qrjit.pin("*", "general"))");
 }
 
 }  // namespace
@@ -71,8 +58,6 @@ PlanRequest PlanCache::completed(PlanRequest request) const {
   if (options.range == Range::kDefault) options.range = range_;
   const auto pinned = pins_.find(pin_key(request.problem, request.problem.input.order));
   if (pinned != pins_.end() && options.config.empty() && !request.listed) options.config = pinned->second;
-  if (pins_general_ && options.config.empty() && runtime::needs_general(request.problem))
-    options.config = kGeneral;
   return request;
 }
 
@@ -87,11 +72,7 @@ KeptPlan PlanCache::get(int ordinal, const PlanRequest& request, bool captured) 
 }
 
 ListPlan PlanCache::get_list(int ordinal, const std::vector<Problem>& problems, bool captured) {
-  // A configuration is for the whole list.
-  const bool is_general = !problems.empty() && std::ranges::all_of(problems, runtime::needs_general);
-  const PlanOptions options =
-      completed({.problem = is_general ? problems[0] : Problem{}, .listed = true}).options;
-  const Key key{.problems = problems, .listed = true, .config = options.config, .range = options.range};
+  const Key key{.problems = problems, .listed = true, .range = completed({.listed = true}).options.range};
   return std::get<ListPlan>(*find_or_make(context(ordinal), key, captured));
 }
 
@@ -103,14 +84,6 @@ void PlanCache::pin(const Problem& problem, bool any_order, const std::string& c
       pins_.erase(pin_key(problem, order));
       if (!config.empty()) pins_.emplace(pin_key(problem, order), config);
     }
-  }
-  retire_all();
-}
-
-void PlanCache::pin_general(bool pinned) {
-  {
-    const std::lock_guard lock(mutex_);
-    pins_general_ = pinned;
   }
   retire_all();
 }
@@ -188,10 +161,9 @@ std::shared_ptr<const PlanCache::AnyPlan> PlanCache::find_or_make(ContextPlans& 
   }
   // Outside the lock, so that threads compile side by side.
   const PlanOptions options{key.panel_width, key.config, key.portable, key.range};
-  const auto made = std::make_shared<const AnyPlan>(with_advice([&] {
-    return key.listed ? AnyPlan(ListPlan(plans.device, key.problems, options))
-                      : AnyPlan(Plan(plans.device, key.problems[0], options));
-  }));
+  const auto made =
+      std::make_shared<const AnyPlan>(key.listed ? AnyPlan(ListPlan(plans.device, key.problems, options))
+                                                 : AnyPlan(Plan(plans.device, key.problems[0], options)));
 
   std::vector<AnyPlan> dropped;  // Unloading may wait for the GPU, so it happens after the lock is released.
   const std::lock_guard lock(mutex_);

@@ -59,8 +59,6 @@ class PlanCache {
   // For the problem's sizes, type, operation and pivoting, and unless `any_order` for its input's order. An
   // empty `config` leaves the choice to the planner again.
   void pin(const Problem& problem, bool any_order, const std::string& config);
-  // Names the general template for the problems that it takes and that have no pin, and for lists of those.
-  void pin_general(bool pinned);
   Range exchange_range(Range range);
 
   // Makes later calls plan afresh.
@@ -107,7 +105,6 @@ class PlanCache {
   mutable std::mutex mutex_;  // Never held across a call to the library.
   std::map<uint64_t, ContextPlans> contexts_;
   std::map<PinKey, std::string> pins_;
-  bool pins_general_ = false;
   Range range_ = Range::kDefault;
 };
 

@@ -191,7 +191,6 @@ void bind_tuning(nb::module_& module) {
       },
       WithoutGil());
   module.def("pin", &pin, WithoutGil());
-  module.def("pin_general", [](bool pinned) { cache().pin_general(pinned); });
   module.def("warm", &warm, WithoutGil());
   module.def("sweep", &run_sweep);
   module.def("exchange_range",

@@ -82,18 +82,10 @@ def pin(
 
     With no `operation` it is for `geqrf` and `qr`, and with no `layout` for both. It holds on every GPU. It
     is first tried on `device`, so a bad one changes nothing.
-
-    `pin("*", "general")` names that template for all that it takes and that has no pin of its own: complex
-    matrices, pivoting and wide systems. A GPU runs those only once it is named.
     """
-    if shape == "*":
-        if config not in ("general", None) or operation or layout or pivoting or dtype != "float32":
-            raise ValueError('the shape "*" takes only the configuration "general" or None, and no keywords')
-        _native.pin_general(config is not None)
-    else:
-        requests = _requests([shape], operation, dtype, layout, pivoting)
-        any_order = layout is None and not (isinstance(shape, str) and "in=" in shape.lower())
-        _native.pin(_ordinal(device), requests, any_order, config or "")
+    requests = _requests([shape], operation, dtype, layout, pivoting)
+    any_order = layout is None and not (isinstance(shape, str) and "in=" in shape.lower())
+    _native.pin(_ordinal(device), requests, any_order, config or "")
     plans.retire_all()
 
 

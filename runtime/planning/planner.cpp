@@ -179,13 +179,6 @@ Blueprint make_blueprint(const GpuInfo& gpu, const PlanRequest& request, const U
 Blueprint plan_in_session(Session& session, const PlanRequest& request) {
   const ForkGuard guard;
   Blueprint blueprint = make_blueprint(session.backend->gpu(), request, &session.tuning);
-  if (session.backend->kind() != DeviceKind::kSimulator && blueprint.info.source == PlanSource::kRule &&
-      blueprint.info.config.starts_with("general:")) {
-    throw Error(ErrorCode::kInfeasible,
-                "no default plan for " + format_request(request) +
-                    ": the kernels for complex matrices, pivoting and wide systems have run only on the "
-                    "simulator. To use them on a GPU, give the configuration 'general'");
-  }
   session.recorder.record(request);
   session.settings.log("plan for " + format_request(request) + ": " + blueprint.info.config + " (" +
                        to_string(blueprint.info.source) + ")");

@@ -18,8 +18,8 @@ constexpr runtime::Role kInput = &Problem::input;
 constexpr runtime::Role kOutput = &Problem::output;
 constexpr runtime::Role kOperand = &Problem::operand;
 
-// A GPU has no default plan for these problems, so each names the template. Few configurations serve all the
-// tests, because kernels depend on them and on the type, but not on the shape.
+// Few configurations serve all the tests, because kernels depend on them and on the type, but not on the
+// shape.
 PlanRequest whole(const std::string& text) {
   PlanRequest request = parse_request(text + " config=general:lanes=4,warps=1");
   const Problem& problem = request.problem;

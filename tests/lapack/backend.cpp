@@ -9,7 +9,6 @@
 #include <numeric>
 
 #include "qrjit/cache.hpp"
-#include "runtime/planning/problem.h"
 
 namespace qrjit::lapack {
 namespace {
@@ -30,11 +29,6 @@ struct Tally {
 std::string mode() {
   const char* name = std::getenv("QRJIT_SHIM_MODE");
   return name == nullptr ? "" : name;
-}
-
-// On a GPU, the problems that only the general template takes get no plan unless it is named.
-PlanRequest request_for(const Problem& problem) {
-  return {problem, {.config = runtime::needs_general(problem) ? "general" : ""}};
 }
 
 struct Session {
@@ -153,7 +147,7 @@ void run(const Call<T>& call) {
   image.after.resize(bytes);
 
   Session& on = session();
-  const Plan& plan = on.plan(request_for(problem));
+  const Plan& plan = on.plan({problem});
   auto* memory = static_cast<std::byte*>(on.reserve(on.memory, bytes));
   const auto integers = [&](size_t offset, bool used) {
     return used ? reinterpret_cast<int32_t*>(memory + offset) : nullptr;
@@ -191,7 +185,7 @@ void run(const Call<T>& call) {
 // Leaves integers that the programs can go on with.
 template <class T>
 void list(const Call<T>& call) {
-  std::fprintf(stderr, "plan: %s\n", format_request(request_for(call.problem)).c_str());
+  std::fprintf(stderr, "plan: %s\n", format_request(PlanRequest{call.problem}).c_str());
   if (call.pivots != nullptr) std::iota(call.pivots, call.pivots + call.problem.n, 0);
   if (call.outcome != nullptr) *call.outcome = 0;
 }

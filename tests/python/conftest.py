@@ -20,23 +20,10 @@ def _own_cache(tmp_path_factory):
     os.environ["QRJIT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
-@pytest.fixture
-def general(request):
-    """Lets a GPU run complex matrices, pivoting and wide systems. The simulator needs no pin."""
-    import qrjit
-
-    on_gpu = request.node.get_closest_marker("gpu") is not None
-    if on_gpu:
-        qrjit.pin("*", "general")
-    yield
-    if on_gpu:
-        qrjit.pin("*", None)
-
-
 @pytest.fixture(
     params=["torch-cpu", "numpy", *(pytest.param(n, marks=pytest.mark.gpu) for n in ("torch-cuda", "cupy"))]
 )
-def make(request, general):
+def make(request):
     """Makes an array of PyTorch or of a DLPack library from one of NumPy's."""
     name, _, place = request.param.partition("-")
     return (lambda a: torch.from_numpy(a).to(place)) if place else pytest.importorskip(name).asarray

@@ -127,7 +127,6 @@ def check_dtensors(a):
 def run_rank(rank, check, ranks, folder, device):
     timeout = datetime.timedelta(seconds=300)
     dist.init_process_group("gloo", f"file://{folder}/store", timeout, ranks, rank)
-    qrjit.pin("*", "general")
     check(rank, device)
     dist.barrier()
     dist.destroy_process_group()

@@ -10,8 +10,6 @@ from support import assert_factors, assert_near, assert_qr, assert_same, check_d
 
 TALL, WIDE, SIDES = (2, 5, 3), (2, 3, 5), (2, 5, 4)
 
-pytestmark = pytest.mark.usefixtures("general")
-
 
 def tensors(device, *shapes):
     return [torch.from_numpy(typed(complex, *s, seed=seed)).to(device) for seed, s in enumerate(shapes)]

@@ -21,7 +21,7 @@ jax = pytest.importorskip("jax")
 linalg = pytest.importorskip("scipy.linalg")
 jnp = jax.numpy
 
-pytestmark = pytest.mark.usefixtures("strict_jax", "general")
+pytestmark = pytest.mark.usefixtures("strict_jax")
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.complex64, 1e-5), (np.complex128, 1e-13)])

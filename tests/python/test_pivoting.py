@@ -12,8 +12,6 @@ linalg = pytest.importorskip("scipy.linalg")
 TALL, WIDE = (2, 5, 3), (2, 3, 5)
 CASES = pytest.mark.parametrize(("shape", "dtype"), [(TALL, np.complex128), (WIDE, np.float32)], ids=str)
 
-pytestmark = pytest.mark.usefixtures("general")
-
 
 def system(shape, dtype):
     return typed(dtype, *shape), typed(dtype, *shape[:-1], 4, seed=1)

@@ -83,18 +83,6 @@ def sources():
     return [qrjit.plan((2, 3, 5), **options).source for options in [{}, *GENERAL]]
 
 
-def test_one_pin_names_the_general_template_for_all_that_it_takes():
-    before = sources()
-    qrjit.pin("*", "general")
-    try:
-        assert sources() == [before[0], "pinned", "pinned", "pinned"]
-    finally:
-        qrjit.pin("*", None)
-    assert sources() == before
-    with pytest.raises(ValueError, match='only the configuration "general"'):
-        qrjit.pin("*", "strip")
-
-
 def test_a_pin_with_pivoting_is_for_nothing_else():
     qrjit.pin((2, 3, 5), "general", pivoting=True)
     try:

@@ -76,13 +76,9 @@ TEST_F(DriverTest, NamesLackOfMemory) {
   EXPECT_THAT([] { Buffer(gpu(), size_t{1} << 40); }, fails(ErrorCode::kOutOfMemory, "1099511627776 bytes"));
 }
 
-TEST_F(DriverTest, TheGeneralKernelsMustBeAskedFor) {
-  for (const char* text : {"3x5x4 type=c64", "3x5x4 pivoting=1", "3x4x5 op=lstsq"}) {
-    const Problem problem = parse_request(text).problem;
-    EXPECT_THAT([&] { Plan(gpu(), problem); }, fails(ErrorCode::kInfeasible, "the configuration 'general'"));
-  }
-  const Plan plan(gpu(), parse_request("3x5x4 pivoting=1").problem, {.config = "general"});
-  EXPECT_THAT(plan.info().config, testing::StartsWith("general:"));
+TEST_F(DriverTest, ComplexPivotedAndWideProblemsHaveDefaultPlans) {
+  for (const char* text : {"3x5x4 type=c64", "3x5x4 pivoting=1", "3x4x5 op=lstsq"})
+    EXPECT_EQ(Plan(gpu(), parse_request(text).problem).info().source, PlanSource::kRule) << text;
 }
 
 TEST_F(DriverTest, LaunchesWhatTheScheduleSays) {

@@ -70,23 +70,6 @@ TEST_F(PlanCacheTest, OldPlansWaitAndThenGoUnlessAGraphHasThem) {
   EXPECT_EQ(cache_.plans_held(), 1 + 2 * kCapacity);
 }
 
-TEST_F(PlanCacheTest, AGpuRunsTheGeneralTemplateOnceItIsPinned) {
-  const Problem complex{.batch = 1, .m = 2, .n = 2, .scalar = Scalar::kC64};
-  const auto alone = [&] { return cache_.get(0, cache_.completed({complex}), false); };
-  const auto listed = [&] { cache_.get_list(0, {complex}, false); };
-  const auto refused = fails(ErrorCode::kInfeasible, R"(qrjit.pin("*", "general"))");
-  EXPECT_THAT(alone, refused);
-  EXPECT_THAT(listed, refused);
-
-  cache_.pin_general(true);
-  EXPECT_EQ(alone().info().source, PlanSource::kPinned);
-  EXPECT_NO_THROW(listed());
-  EXPECT_EQ(cache_.completed({{.m = 2, .n = 2}}).options.config, "");
-
-  cache_.pin_general(false);
-  EXPECT_THAT(alone, refused);
-}
-
 TEST_F(PlanCacheTest, NamesAMissingGpu) {
   EXPECT_THAT([&] { get(1, false, 2); }, fails(ErrorCode::kUnavailable, "no GPU 2"));
 }

@@ -42,7 +42,7 @@ TEST_F(PlanTest, RefusesBadPointersBeforeAnyWork) {
 
 TEST_F(PlanTest, RefusesBadArgumentsOfPivoting) {
   const Device device = open_device();
-  const Plan plan(device, parse_request("3x5x4 pivoting=1").problem, {.config = "general"});
+  const Plan plan(device, parse_request("3x5x4 pivoting=1").problem);
   const Call call(device, plan);
   Arguments arguments = call.arguments();
   const auto execute = [&] { plan.execute(arguments); };
@@ -51,7 +51,7 @@ TEST_F(PlanTest, RefusesBadArgumentsOfPivoting) {
   arguments.leading = arguments.pivots = static_cast<int32_t*>(pivots.data());
   EXPECT_THAT(execute, is_refused("the leading and the pivots overlap"));
 
-  const Plan solver(device, parse_request("1x0x0 op=lstsq pivoting=1").problem, {.config = "general"});
+  const Plan solver(device, parse_request("1x0x0 op=lstsq pivoting=1").problem);
   EXPECT_THAT([&] { solver.execute({.rcond = std::nan("")}); }, is_refused("rcond is NaN"));
 }
 

@@ -121,7 +121,7 @@ TEST_F(Program, FactorPivotsAComplexFile) {
   std::vector<float> a(2UL * 2 * 5 * 3);
   generate_input(problem, {}, a.data());
   write("a.npy", npy_file(npy_dictionary("<c8", "(2, 5, 3)"), bytes_of(a)));
-  ASSERT_EQ(qrjit("factor a.npy --out . --pivoting --config general").err, "");
+  ASSERT_EQ(qrjit("factor a.npy --out . --pivoting").err, "");
   Array h = array("h.npy");
   ASSERT_EQ(h.scalar, Scalar::kC64);
   ASSERT_THAT(h.shape, ElementsAre(2, 5, 3));
@@ -143,7 +143,7 @@ TEST_F(Program, FactorSolvesASystemOfAnyRank) {
   write("b.npy", npy_file(npy_dictionary("<i4", "(3,)"), bytes_of<int32_t>({4, 1, 7})));
   expect_refusal("factor a.npy --rhs b.npy --out out", "matrix 0 does not have full rank");
   EXPECT_FALSE(fs::exists(folder_ / "out"));
-  ASSERT_EQ(qrjit("factor a.npy --rhs b.npy --out out --rcond 1e-3 --config general").err, "");
+  ASSERT_EQ(qrjit("factor a.npy --rhs b.npy --out out --rcond 1e-3").err, "");
   ASSERT_THAT(array("out/x.npy").shape, ElementsAre(2));
   std::vector<float> x(2);
   std::memcpy(x.data(), array("out/x.npy").bytes.data(), 8);
@@ -236,7 +236,7 @@ TEST_F(Program, CheckAndBenchTakeEveryOperation) {
 }
 
 TEST_F(Program, CheckAndBenchTakeComplexTypesAndPivoting) {
-  const std::string plan = " --shapes 2x5x3 --config general";
+  const std::string plan = " --shapes 2x5x3";
   EXPECT_THAT(qrjit("check --dtype c64 --pivoting --cases all" + plan).out,
               testing::ContainsRegex("2x5x3 c64 +rankdef.*13 of 13 passed"));
   const Finished bench = qrjit("bench --rcond 0.01 --cases rankdef --inputs 2 --repeats 1" + plan);
