@@ -23,8 +23,9 @@ constexpr int64_t kLargestTypicalBatch = 4096;
 constexpr int64_t kMostTypicalElements = int64_t{1} << 30;
 
 const std::vector<Template>& all_templates() {
-  static const std::vector<Template> templates = {
-      registers_template(), strip_template(), streaming_template(), blocked_template(), general_template()};
+  static const std::vector<Template> templates = {registers_template(), strip_template(),
+                                                  wide_template(),      streaming_template(),
+                                                  blocked_template(),   general_template()};
   return templates;
 }
 
@@ -142,12 +143,28 @@ Ranking rank_by_estimate(const Problem& problem, const Gpu& gpu, const std::vect
   return ranking;
 }
 
+// What `make` gives for a part of a guarded schedule, from the template that serves that part. Another
+// template's twin takes a size class, so that it is not compiled for each shape.
+template <class Make>
+Schedule from_its_template(Problem part, const Gpu& gpu, const Config& config, const Make& make) {
+  const Template& entry = find_template(config.name);
+  if (!part.full_range || !entry.twin) return make(entry, part, config);
+  const int64_t batch = typical_batch(part, gpu, config);
+  if (!part.size_class) part.size_class = {class_size(part.m), class_size(part.n)};
+  return make(find_template(entry.twin->name), part,
+              complete_config(with_batch(part, batch), gpu, with_class(*entry.twin, part.size_class)));
+}
+
 Schedule compose(const Problem& problem, const Gpu& gpu, const Config& config) {
   const Template& entry = find_template(config.name);
   if (is_general(problem)) return entry.schedule(problem, gpu, config);
   const auto configured = [&] {
-    return guard_rows(configured_part(problem),
-                      [&](const Problem& part) { return entry.schedule(part, gpu, config); });
+    return guard_rows(configured_part(problem), [&](const Problem& part) {
+      return from_its_template(part, gpu, config,
+                               [&](const Template& its, const Problem& its_part, const Config& its_config) {
+                                 return its.schedule(its_part, gpu, its_config);
+                               });
+    });
   };
   const Planner by_cost_model = [&](const Problem& part) {
     return compose(part, gpu,
@@ -158,9 +175,14 @@ Schedule compose(const Problem& problem, const Gpu& gpu, const Config& config) {
     return compose_least_squares(problem, gpu, configured(), by_cost_model);
   if (problem.operation != Operation::kQr) return configured();
 
-  if (entry.qr_schedule != nullptr && entry.qr_schedule(problem, gpu, config))
-    return guard_rows(problem,
-                      [&](const Problem& part) { return entry.qr_schedule(part, gpu, config).value(); });
+  if (entry.qr_schedule != nullptr && entry.qr_schedule(problem, gpu, config)) {
+    return guard_rows(problem, [&](const Problem& part) {
+      return from_its_template(part, gpu, config,
+                               [&](const Template& its, const Problem& its_part, const Config& its_config) {
+                                 return its.qr_schedule(its_part, gpu, its_config).value();
+                               });
+    });
+  }
   if (!problem.positive) return compose_qr(problem, gpu, configured(), by_cost_model);
   Problem plain = problem;
   plain.positive = false;

@@ -22,10 +22,15 @@ struct Template {
   std::optional<Schedule> (*qr_schedule)(const Problem&, const Gpu&, const Config&) = nullptr;
   // Whether its schedules obey Problem::size_class. The other functions get the largest problem of the class.
   bool has_size_classes = false;
+  // As qr_schedule, for an Operation::kLeastSquares.
+  std::optional<Schedule> (*least_squares_schedule)(const Problem&, const Gpu&, const Config&) = nullptr;
+  // If it has no kernels for the full range, what the configuration of its twin starts from (row_guard.h).
+  std::optional<Config> twin;
 };
 
 Template registers_template();
 Template strip_template();
+Template wide_template();
 Template streaming_template();
 Template blocked_template();
 // It takes the problems that is_general() names, whole, and the others take none of those.

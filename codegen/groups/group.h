@@ -18,6 +18,8 @@ class Group {
   int count() const { return k_.warps() / warps_; }
   // Which of them the thread is in.
   const Value& index() const { return index_; }
+  // The thread's number within it.
+  Value thread() const { return k_.thread() % threads(); }
 
   // A barrier for the group alone. Groups of different sizes, other than warps and the block, must not be
   // waiting at the same time.

@@ -29,6 +29,7 @@ Ring::Ring(const Barriers& barriers, const Shape& shape, const Value& count, Sou
       warp_(warp_index(k_)),
       refilled_(first_) {
   fence_async_proxy(k_);
+  fence_async_proxy(k_, Space::kGlobal);
   sync_block(k_);
   share_out(first_, min(end_, first_ + barriers.depth_), [&](const Value& number) { fetch(number); });
 }

@@ -36,8 +36,10 @@ void Mbarrier::wait(const Value& parity) const {
   });
 }
 
-void fence_async_proxy(Kernel& k) {
-  if (k.isa() == Isa::kHopper) k.assembly("fence.proxy.async;", {}, {});
+void fence_async_proxy(Kernel& k, Space space) {
+  if (k.isa() != Isa::kHopper) return;
+  k.assembly(space == Space::kShared ? "fence.proxy.async.shared::cta;" : "fence.proxy.async.global;", {},
+             {});
 }
 
 }  // namespace qrjit::codegen

@@ -26,8 +26,10 @@ class Mbarrier {
   Pointer word_;
 };
 
-// Orders the accesses that this thread has made or seen before later bulk copies and wgmma, where there are
-// any.
-void fence_async_proxy(Kernel& k);
+// Orders the accesses to one memory that this thread has made or seen before later bulk copies and wgmma,
+// where there are any. The form of the instruction that covers both memories is also a slow fence for the
+// whole GPU.
+enum class Space { kShared, kGlobal };
+void fence_async_proxy(Kernel& k, Space space = Space::kShared);
 
 }  // namespace qrjit::codegen

@@ -45,9 +45,12 @@ class BandProduct {
     return {a_.at(0, inner), a_.at(8, inner), a_.at(0, inner + 1), a_.at(8, inner + 1)};
   }
 
-  Values wide_b(int inner, int depth, int column) const {
-    const Layout layout({{depth / 4, kRows, 1}}, {{4, kRows, depth / 4}, {8, kColumns, 1}});
-    return load(b_.slice(kRows, inner, depth).slice(kColumns, column, 8), layout).to(a_.type()).entries();
+  Values wide_b(int inner, int column) const {
+    const Layout layout({{2, kRows, 1}}, {{4, kRows, 2}, {8, kColumns, 1}});
+    Tile b = load(b_.slice(kRows, inner, 8).slice(kColumns, column, 8), layout);
+    if (entries_ == Entries::kUpperTriangle && inner == column)
+      b = where(row_index(k_, layout) <= column_index(k_, layout), b, 0);
+    return b.to(a_.type()).entries();
   }
 
   void in_warpgroup(const Consumer& consume) const {
@@ -102,7 +105,7 @@ class BandProduct {
         Accumulator sum = zero_accumulator(k_, Type::kF32);
         std::array<FragmentB, 2> highs;
         for (int step = 0; step < 2; ++step) {
-          const Values pair = wide_b(inner + 8 * step, 8, column);
+          const Values pair = wide_b(inner + 8 * step, column);
           const auto [high, low] = split(FragmentB{pair[0], pair[1]});
           highs[step] = high;
           sum = mma_wide(a[step][1], high, mma_wide(a[step][0], low, sum));
@@ -131,9 +134,8 @@ class BandProduct {
       for (int inner = 0; inner < depth_; inner += 8) {
         for (auto& [column, sum] : sums) {
           if (entries_ == Entries::kUpperTriangle && inner > column) continue;
-          const Values b = wide_b(inner, std::min(depth_, 8), column);
-          sum = depth_ == 4 ? mma_shallow({a_.at(0, 0), a_.at(8, 0)}, b[0], sum)
-                            : mma_wide(wide_a(inner), {b[0], b[1]}, sum);
+          const Values b = wide_b(inner, column);
+          sum = mma_wide(wide_a(inner), {b[0], b[1]}, sum);
         }
       }
       for (const auto& [column, sum] : sums) consume(column, sum);
@@ -221,6 +223,18 @@ Tile dot_onto(const Tile& c, const Tile& a, const Tile& b) {
     }
   }
   return {c.layout(), sums};
+}
+
+Tile dot_shallow(const Tile& c, const Tile& a, const Tile& b) {
+  const int warps = c.layout().threads() / 32;
+  if (c.layout() != Layout::fragments(16 * warps, 8, warps) ||
+      a.layout() != Layout::fragments(16 * warps, 4, warps) || b.layout() != shallow_right_factor()) {
+    throw InternalError("a shallow product has the wrong shape or layout");
+  }
+  const Values& start = c.entries();
+  const Accumulator sum =
+      mma_shallow({a.at(0, 0), a.at(8, 0)}, b.at(0, 0), {start[0], start[1], start[2], start[3]});
+  return {c.layout(), Values(sum.begin(), sum.end())};
 }
 
 }  // namespace qrjit::codegen

@@ -19,7 +19,8 @@ namespace qrjit::codegen {
 // each product. Against halves its entries must be below 2^16, and have an absolute error of 2^-25.
 Tile left_factor(const Tile& a, Format right);
 
-enum class Entries { kAll, kUpperTriangle };  // Those of the right factor that may differ from zero.
+// Those of the right factor that count, in an FP64 product. The others are taken as zero.
+enum class Entries { kAll, kUpperTriangle };
 
 Tile dot(const Tile& a, const StoredTile& b, Entries entries = Entries::kAll);
 // c + factor * (a b), where the factor is a power of two.
@@ -28,5 +29,8 @@ Tile dot_add(const Tile& c, double factor, const Tile& a, const StoredTile& b);
 Tile dot_onto(const Tile& c, const Tile& a, const StoredTile& b);
 // The same within one warp, for a right factor in registers whose transpose has Layout::fragments().
 Tile dot_onto(const Tile& c, const Tile& a, const Tile& b);
+// The same in FP64 for a band of 16 rows a warp, 8 columns and an inner dimension of 4.
+Tile dot_shallow(const Tile& c, const Tile& a, const Tile& b);
+inline Layout shallow_right_factor() { return {{}, {{4, kRows, 1}, {8, kColumns, 1}}}; }
 
 }  // namespace qrjit::codegen

@@ -127,4 +127,8 @@ Tile gather(const Pointer& vector, const Tile& index) {
   return map([&](const Value& i) { return (vector + i).load(); }, index);
 }
 
+void scatter(const Pointer& vector, const Tile& index, const Tile& tile) {
+  for_each([&](const Value& i, const Value& entry) { (vector + i).store(entry); }, index, tile);
+}
+
 }  // namespace qrjit::codegen

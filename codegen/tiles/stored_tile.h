@@ -68,5 +68,7 @@ void store(const StoredTile& to, const Tile& tile, const std::optional<Tile>& ma
 
 // vector[index], for each entry of `index`.
 Tile gather(const Pointer& vector, const Tile& index);
+// The reverse. Entries that have the same index must be equal.
+void scatter(const Pointer& vector, const Tile& index, const Tile& tile);
 
 }  // namespace qrjit::codegen

@@ -3,9 +3,8 @@
 #include "codegen/tiles/global_matrix.h"
 #include "templates/language.h"
 
-// A pass over a panel does its columns up to the first that fails Elimination's test. It leaves the others
-// reflected, and the next pass starts there from a new Gram matrix. Each pass does a column at least, or
-// brings FP64 columns into range. B is the panel without its square top.
+// A GramPass whose inputs and results are in global memory. Each pass does a column at least, or brings FP64
+// columns into range. B is the panel without its square top.
 namespace qrjit::templates {
 
 // What passes hand on in global memory. It is zero before a panel's first pass, and again after its last.

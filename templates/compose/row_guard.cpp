@@ -25,23 +25,28 @@ constexpr int kSafeOctaves = 7;
 constexpr int64_t kMaxRowsReadWhole = 1024;
 constexpr int64_t kMaxColumnsReadWhole = 4096;
 constexpr int kLoadsTogether = 8;
-constexpr int64_t kMatricesPerLaunch = int64_t{1} << 30;
+// The marks begin with a word for each block of the marking kernel, which says whether it has marked any. So
+// nothing has to be zero before, and that kernel can clear the workspace for the others.
+constexpr int kMarkingBlocks = 256;
 
 struct MarkParameters {
-  MarkParameters(Signature s, const Problem& problem, int64_t first)
-      : a(s.matrices("a", Type::kF32, Kind::kInput, problem.a, first)),
+  MarkParameters(Signature s, const Problem& problem, int64_t zeroed_bytes)
+      : a(s.matrices("a", Type::kF32, Kind::kInput, problem.a, 0)),
+        batch(s.integer("batch", problem.batch, Type::kI64)),
         m(s.integer("m", problem.m)),
         n(s.integer("n", problem.n)),
         safe_exponent(
             s.integer("safe_exponent", -2 * (column_exponent(largest_of_class(problem).m) + kSafeOctaves))),
         may_read_whole(s.integer(
             "may_read_whole", problem.m <= kMaxRowsReadWhole && problem.n <= kMaxColumnsReadWhole ? 1 : 0)),
-        count(s.pointer("count", Type::kI32, {Kind::kRowMarks})),
-        marks(s.pointer("marks", Type::kI32, {Kind::kRowMarks, 4 * (1 + first)})) {}
+        marks(s.pointer("marks", Type::kI32, {Kind::kRowMarks})),
+        zeroed(s.pointer("zeroed", Type::kI32, {Kind::kWorkspace})),
+        zeroed_words(s.integer("zeroed_words", zeroed_bytes / 4, Type::kI64)) {}
 
   MatrixBatch a;
-  Value m, n, safe_exponent, may_read_whole;
-  Pointer count, marks;
+  Value batch, m, n, safe_exponent, may_read_whole;
+  Pointer marks, zeroed;
+  Value zeroed_words;
 };
 
 Value square(const Value& x) { return x.to(Type::kF64) * x.to(Type::kF64); }
@@ -50,25 +55,25 @@ Value entry_or_zero(const GlobalMatrix& a, const Value& row, const Value& column
 }
 
 // The squares of some rows' norms.
-Values row_squares(const GlobalMatrix& a, const Values& rows) {
+Values row_squares(const Group& group, const GlobalMatrix& a, const Values& rows) {
   Kernel& k = a.start.kernel();
   std::vector<Variable> sums;
   for (size_t i = 0; i < rows.size(); ++i) sums.emplace_back(k, 0.0);
-  k.loop(k.thread(), a.size[kColumns], kLoadsTogether * k.threads(), [&](const Value& column) {
+  k.loop(group.thread(), a.size[kColumns], kLoadsTogether * group.threads(), [&](const Value& column) {
     Values entries;
     for (size_t i = 0; i < rows.size() * kLoadsTogether; ++i)
-      entries.push_back(
-          entry_or_zero(a, rows[i % rows.size()], column + static_cast<int>(i / rows.size()) * k.threads()));
+      entries.push_back(entry_or_zero(a, rows[i % rows.size()],
+                                      column + static_cast<int>(i / rows.size()) * group.threads()));
     for (size_t i = 0; i < entries.size(); ++i)
       sums[i % rows.size()].set(*sums[i % rows.size()] + square(entries[i]));
   });
   Values totals;
-  for (const Variable& sum : sums) totals.push_back(Group::block(k).reduce(*sum, std::plus<>()));
+  for (const Variable& sum : sums) totals.push_back(group.reduce(*sum, std::plus<>()));
   return totals;
 }
 
 // Zero rows are the last ones, so a bisection finds the row before them.
-Value last_squares(const GlobalMatrix& a, const Value& of_first, const Value& of_last) {
+Value last_squares(const Group& group, const GlobalMatrix& a, const Value& of_first, const Value& of_last) {
   Kernel& k = a.start.kernel();
   const Variable squares(where(of_last == 0, of_first, of_last));
   const Variable above(k, 0);
@@ -76,7 +81,7 @@ Value last_squares(const GlobalMatrix& a, const Value& of_first, const Value& of
   k.while_do([&] { return *zero - *above > 1; },
              [&] {
                const Value middle = (*above + *zero) / 2;
-               const Value its = row_squares(a, {middle})[0];
+               const Value its = row_squares(group, a, {middle})[0];
                squares.set(where(its == 0, *squares, its));
                above.set(where(its == 0, *above, middle));
                zero.set(where(its == 0, middle, *zero));
@@ -84,11 +89,11 @@ Value last_squares(const GlobalMatrix& a, const Value& of_first, const Value& of
   return *squares;
 }
 
-Value squares_of_largest(const GlobalMatrix& a) {
+Value squares_of_largest(const Group& group, const GlobalMatrix& a) {
   constexpr int kRowsTogether = 32;
   Kernel& k = a.start.kernel();
   const Variable sum(k, 0.0);
-  k.loop(k.thread(), a.size[kColumns], k.threads(), [&](const Value& column) {
+  k.loop(group.thread(), a.size[kColumns], group.threads(), [&](const Value& column) {
     const Variable largest(k, 0.0F);
     k.loop(0, a.size[kRows], kRowsTogether, [&](const Value& row) {
       Values entries = {*largest};
@@ -97,26 +102,39 @@ Value squares_of_largest(const GlobalMatrix& a) {
     });
     sum.set(*sum + square(*largest));
   });
-  return Group::block(k).reduce(*sum, std::plus<>());
+  return group.reduce(*sum, std::plus<>());
 }
 
-void mark_matrix(Kernel& k, const Problem& problem) {
+Value needs_mark(const Group& group, const MarkParameters& p, const GlobalMatrix& a) {
+  Kernel& k = group.kernel();
+  const Values ends = row_squares(group, a, {k.constant(Type::kI32, 0), p.m - 1});
+  const Value lightest = last_squares(group, a, ends[0], ends[1]);
+  const Value safe = power_of_two(p.safe_exponent, Type::kF64);
+  const Variable is_marked(lightest < safe * ends[0] * p.n.to(Type::kF64));
+  k.if_then(*is_marked & (p.may_read_whole != 0),
+            [&] { is_marked.set(lightest < safe * squares_of_largest(group, a)); });
+  return *is_marked;
+}
+
+void mark_matrices(Kernel& k, const Problem& problem, int group_warps) {
   const MarkParameters p(Signature(k), problem, 0);
   if (has_clusters(k.isa())) {
     release_next_kernel(k);
     wait_for_previous_kernel(k);
   }
-  const GlobalMatrix a = p.a.of(k.block(), p.m, p.n);
-  const Values ends = row_squares(a, {k.constant(Type::kI32, 0), p.m - 1});
-  const Value lightest = last_squares(a, ends[0], ends[1]);
-  const Value safe = power_of_two(p.safe_exponent, Type::kF64);
-  const Variable is_marked(lightest < safe * ends[0] * p.n.to(Type::kF64));
-  k.if_then(*is_marked & (p.may_read_whole != 0),
-            [&] { is_marked.set(lightest < safe * squares_of_largest(a)); });
-  k.if_then(*is_marked & (k.thread() == 0), [&] {
-    (p.marks + k.block()).store(1);
-    fetch_add(p.count, 1);
-  });
+  const Group group(k, group_warps);
+  const Variable any(k, false);
+  k.loop((k.block() * group.count() + group.index()).to(Type::kI64), p.batch, k.blocks() * group.count(),
+         [&](const Value& matrix) {
+           const Value is_marked = needs_mark(group, p, p.a.of(matrix, p.m, p.n));
+           store_if(group.thread() == 0, p.marks + matrix + kMarkingBlocks, {is_marked.to(Type::kI32)});
+           any.set(*any | is_marked);
+         });
+  k.loop(((k.block() * k.threads() + k.thread()) * 4).to(Type::kI64), p.zeroed_words,
+         k.blocks() * k.threads() * 4,
+         [&](const Value& word) { (p.zeroed + word).store(Values(4, k.constant(Type::kI32, 0))); });
+  const Value word = k.block() + k.thread() * k.blocks();
+  store_if(word < kMarkingBlocks, p.marks + word, {any_in_block(*any).to(Type::kI32)});
 }
 
 }  // namespace
@@ -131,11 +149,24 @@ Selection::Selection(Signature s, const Problem& problem, int64_t first_matrix)
   const auto at = [&](int64_t word) {
     return problem.rows == Rows::kSelected ? Argument{Kind::kRowMarks, 4 * word} : Argument{};
   };
-  count_ = s.pointer("marked", Type::kI32, at(0));
-  marks_ = s.pointer("marks", Type::kI32, at(1 + first_matrix));
+  summary_ = s.pointer("marked", Type::kI32, at(0));
+  marks_ = s.pointer("marks", Type::kI32, at(kMarkingBlocks + first_matrix));
 }
 
-Value Selection::any_marked() const { return uniform(load_if(is_guarded_ != 0, count_, 1)[0]) != 0; }
+Value Selection::any_marked() const {
+  Values words;
+  for (int first = 0; first < kMarkingBlocks; first += 128) {
+    const Values four = load_if(is_guarded_ != 0, summary_ + lane_index(summary_.kernel()) * 4 + first, 4);
+    words.insert(words.end(), four.begin(), four.end());
+  }
+  return any_lane(reduce(words, std::bit_or<>()) != 0);
+}
+
+Value Selection::wait_for_marks() const {
+  Kernel& k = summary_.kernel();
+  if (has_clusters(k.isa())) wait_for_previous_kernel(k);
+  return any_marked();
+}
 
 Value Selection::takes_none(const Value& any_marked) const {
   return takes_marked_ ? (is_guarded_ != 0) & !any_marked : Value(false);
@@ -162,36 +193,34 @@ Schedule guard_rows(const Problem& problem, const std::function<Schedule(const P
 }
 
 Schedule with_row_marks(const Problem& problem, const Gpu& gpu, Schedule schedule) {
-  const int64_t bytes = round_up(4 * (1 + problem.batch), 256);
   const auto reads_marks = [](const Launch& launch) {
     return std::ranges::count(launch.arguments, Kind::kRowMarks, &Argument::kind) > 0;
   };
   if (std::ranges::none_of(schedule.launches, reads_marks)) return schedule;
 
-  for (int64_t first = 0; first < problem.batch; first += kMatricesPerLaunch) {
-    Launch launch{.kernel = static_cast<int>(schedule.kernels.size()),
-                  .blocks = static_cast<uint32_t>(std::min(kMatricesPerLaunch, problem.batch - first)),
-                  .overlaps_previous = has_clusters(gpu.isa)};
-    [[maybe_unused]] const MarkParameters parameters(Signature(launch.arguments), problem, first);
-    schedule.launches.insert(schedule.launches.begin(), launch);
-  }
-  const int threads = problem.n <= 128 ? 32 : 256;
+  // A warp is enough for a narrow matrix.
+  const int group_warps = problem.n <= 128 ? 1 : 8;
+  const int groups = group_warps == 1 ? 16 : 1;
+  Launch marking{
+      .kernel = static_cast<int>(schedule.kernels.size()),
+      .blocks = static_cast<uint32_t>(std::min<int64_t>(kMarkingBlocks, ceil_div(problem.batch, groups))),
+      .overlaps_previous = has_clusters(gpu.isa)};
+  [[maybe_unused]] const MarkParameters parameters(Signature(marking.arguments), problem,
+                                                   schedule.zeroed_bytes);
+  schedule.launches.insert(schedule.launches.begin(), marking);
   schedule.kernels.push_back({.name = std::string("mark_rows_") + storage_letter(problem.a),
                               .isa = gpu.isa,
-                              .threads = threads,
+                              .threads = 32 * group_warps * groups,
                               .smem_bytes = 1024,
-                              .body = [problem](Kernel& k) { mark_matrix(k, problem); }});
-  // The marks join the end of the workspace's cleared part.
+                              .body = [=](Kernel& k) { mark_matrices(k, problem, group_warps); }});
+  const int64_t start = round_up(schedule.workspace_bytes, 256);
   for (Launch& launch : schedule.launches) {
     for (Argument& argument : launch.arguments) {
-      if (argument.kind == Kind::kWorkspace && argument.value >= schedule.zeroed_bytes)
-        argument.value += bytes;
-      if (argument.kind == Kind::kRowMarks)
-        argument = {Kind::kWorkspace, schedule.zeroed_bytes + argument.value};
+      if (argument.kind == Kind::kRowMarks) argument = {Kind::kWorkspace, start + argument.value};
     }
   }
-  schedule.zeroed_bytes += bytes;
-  schedule.workspace_bytes += bytes;
+  schedule.zeroed_bytes = 0;
+  schedule.workspace_bytes = start + round_up(4 * (kMarkingBlocks + problem.batch), 256);
   return schedule;
 }
 

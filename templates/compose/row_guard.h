@@ -19,6 +19,8 @@ class Selection {
   Selection(Signature signature, const Problem& problem, int64_t first_matrix);
 
   Value any_marked() const;
+  // The same, with the kernel's wait for the one before.
+  Value wait_for_marks() const;
   // These take what that gave, and read nothing more where no matrix is marked.
   Value takes_none(const Value& any_marked) const;
   Value skips(const Value& any_marked, const Value& matrix) const;
@@ -26,7 +28,7 @@ class Selection {
  private:
   bool takes_marked_;
   Value is_guarded_;
-  Pointer count_;
+  Pointer summary_;
   Pointer marks_;
 };
 
@@ -34,7 +36,7 @@ class Selection {
 Schedule guard_rows(const Problem& problem, const std::function<Schedule(const Problem&)>& make);
 
 // Puts the marking kernel first, if anything in `schedule` needs it. It reads the input before that can
-// change.
+// change, and clears the workspace's prefix.
 Schedule with_row_marks(const Problem& problem, const Gpu& gpu, Schedule schedule);
 
 }  // namespace qrjit::templates

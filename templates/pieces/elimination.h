@@ -20,27 +20,25 @@ class Elimination {
   // Columns go so many at a time.
   static constexpr int kStep = 4;
 
-  // The block needs three warps for every 32 columns. Nothing is written to shared memory before run().
+  // The block needs four warps for every 32 columns. Nothing is written to shared memory before run().
   Elimination(Kernel& k, Type element, int width);
   static int smem_bytes(int width);
 
   using Source = std::function<Tile(const Layout&)>;
 
   // For a panel in which only some columns are reflected. The top is zero in the rows and columns before
-  // `begin`.
+  // `begin`. The results then cover the whole panel: the top's later columns are reflected, and the upper
+  // triangle of packed() turns B's into their reflections, and leaves its earlier columns alone.
   struct Choice {
     Value applies;  // Otherwise all are.
     Value begin;
     Value end;
     // Whether a column between them is to be reflected. If not, its tail must be zero.
     std::function<Value(const Value& column)> reflects;
-    // From column `end` on, this gets the reflected rows from `end` on, and above them what turns B's other
-    // columns into their reflections.
-    StoredTile rest;
   };
 
   struct Inputs {
-    Source gram;  // Only its upper triangle counts.
+    Source gram;  // Only its lower triangle counts.
     Source top;
     Value square;  // The Gram matrix's diagonal entry, in the thread of the column's number.
     std::optional<Choice> choice;
@@ -57,27 +55,30 @@ class Elimination {
   Verdict run(const Inputs& inputs) const;
 
   // S R in the upper triangle, and garbage below.
-  StoredTile triangle() const { return rows_.slice(kRows, 0, width_); }
+  const StoredTile& triangle() const { return triangle_; }
   // inv(U) in the upper triangle, and L below.
   const StoredTile& packed() const { return packed_; }
   const Pointer& taus() const { return taus_; }
 
  private:
-  void hold(const Source& source, bool is_top, const std::optional<Choice>& choice) const;
-  void factor_columns(const Value& square, const std::optional<Choice>& choice) const;
-  Values factor_pivots(const Value& first, const std::optional<Choice>& choice) const;
+  void hold(const Inputs& inputs) const;
+  void factor_columns(const std::optional<Choice>& choice) const;
+  void factor_pivots(const Value& first, const std::optional<Choice>& choice) const;
+  Verdict judge() const;
 
   Kernel& k_;
   Type element_;
   int width_;
   Group role_;
   NamedBarrier meeting_;  // Twice a step: when the pivots are published, and when they are factored.
-  StoredTile rows_;       // S R, then a step's rows of -U.
+  StoredTile triangle_;
   StoredTile packed_;
-  StoredTile pivot_rows_;  // The Gram matrix's, then the top's.
-  StoredTile pivot_columns_;
+  // For each of the holders' roles, a step's columns of its square, and its left factor for that step.
+  StoredTile pivots_;
+  StoredTile factors_;
+  // The Gram matrix's diagonal. It is as large as a factor, so that holders can read past the last one's end.
+  StoredTile squares_;
   Pointer taus_;
-  Pointer growths_;  // Each warp's part of each column's.
 };
 
 }  // namespace qrjit::templates

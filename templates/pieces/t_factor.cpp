@@ -10,18 +10,25 @@ namespace {
 
 constexpr int kBlock = 16;
 
-void solve_diagonal_blocks(const Group& group, const StoredTile& blocks, const StoredTile& products,
-                           const Pointer& taus) {
+// Each warp replaces a block of the diagonal by T's.
+void solve_diagonal_blocks(const Group& group, const StoredTile& products, const Pointer& tau,
+                           const Value& reflectors) {
+  const Type type = products.element();
   const Value row = group.kernel().thread() % group.threads() / 2;
   const Value first = row & -kBlock;
+  const Value own_tau = load_if(row < reflectors, tau + row, 1)[0].to(type);
   Values t;
-  for (int j = 0; j < kBlock; ++j) t.push_back((row % kBlock == j).to(Type::kF64));
+  for (int j = 0; j < kBlock; ++j) t.push_back((row % kBlock == j).to(type));
   for (int j = 0; j < kBlock; ++j) {
-    t[j] = t[j] * (taus + first + j).load();
-    for (int i = j + 1; i < kBlock; ++i)
-      t[i] = fma(-t[j], products.address({first, first}, {j, i}).load(), t[i]);
+    t[j] = t[j] * shuffle(own_tau, 2 * j);
+    for (int i = (j + 1) / 2 * 2; i < kBlock; i += 2) {
+      const Values pair = products.address({first, first}, {j, i}).load(2);
+      if (i > j) t[i] = fma(-t[j], pair[0], t[i]);
+      t[i + 1] = fma(-t[j], pair[1], t[i + 1]);
+    }
   }
-  for (int j = 0; j < kBlock; j += 2) blocks.address({row, 0}, {0, j}).store({t[j], t[j + 1]});
+  sync_warp(group.kernel());
+  for (int j = 0; j < kBlock; j += 2) products.address({row, first}, {0, j}).store({t[j], t[j + 1]});
 }
 
 }  // namespace
@@ -36,12 +43,8 @@ void store_t_factor(const Group& group, const StoredTile& t, const StoredTile& p
                     const Value& reflectors) {
   Kernel& k = group.kernel();
   const int width = t.size(kRows);
-  const Pointer taus = allocate_shared(k, Type::kF64, width);
-  const StoredTile diagonal = StoredTile::shared(k, Type::kF64, width, kBlock);
-  const Value mine = k.thread() % group.threads() / 2;
-  (taus + mine).store(load_if(mine < reflectors, tau + mine, 1)[0].to(Type::kF64));
   group.sync();
-  solve_diagonal_blocks(group, diagonal, products, taus);
+  solve_diagonal_blocks(group, products, tau, reflectors);
   group.sync();
 
   const Layout layout = group.fragments(width, kBlock);
@@ -50,7 +53,8 @@ void store_t_factor(const Group& group, const StoredTile& t, const StoredTile& p
     Tile rest = (row_index(k, layout) == column_index(k, layout) + j).to(Type::kF64);
     for (int i = 0; i < j; i += kBlock)
       rest = dot_onto(rest, -solved[i / kBlock], products.slice(kRows, i, kBlock).slice(kColumns, j, kBlock));
-    solved.push_back(dot(rest, diagonal.slice(kRows, j, kBlock), Entries::kUpperTriangle));
+    solved.push_back(
+        dot(rest, products.slice(kRows, j, kBlock).slice(kColumns, j, kBlock), Entries::kUpperTriangle));
     store(t.slice(kColumns, j, kBlock), solved.back());
   }
 }

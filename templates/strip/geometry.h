@@ -74,10 +74,10 @@ struct StripGeometry : StripCounts {
   bool factors;
   bool inherits_panels;
   bool uses_gram;  // See try_gram_panel().
-  int t_copies;  // Two where the panels serve both directions.
-  int peeled;    // See PeeledRows.
-  int width;     // Of a strip and a panel.
-  int warps;     // In a block.
+  int t_copies;    // Two where the panels serve both directions.
+  int peeled;      // See PeeledRows.
+  int width;       // Of a strip and a panel.
+  int warps;       // In a block.
 
   int slots;  // Tiles that one warp holds.
   // A factorisation's team starts to fetch its next strip before its panel, which hides the fetch. Otherwise

@@ -63,22 +63,21 @@ class GramPanel {
 
   Value is_in_panel(int slot) const { return strip_.tile(slot) >= strip_.diagonal_tile(); }
 
-  // Of the pair that holds an entry on or above the diagonal. Rows come in twos of equal length.
-  Value pair_index(const Value& row, const Value& column) const {
-    const Value above = row / 2;
-    return above * (width_ + 1 - above) + row % 2 * (width_ / 2 - above) + column / 2 - above;
+  // Of the pair that holds an entry on or below the diagonal. Rows come in twos of equal length.
+  static Value pair_index(const Value& row, const Value& column) {
+    return (row / 2 + row % 2) * (row / 2 + 1) + column / 2;
   }
 
   void store_own_gram(const Pointer& pairs) const {
     std::vector<TileVariable> bands;
     for (int first = 0; first < width_; first += 16)
-      bands.emplace_back(Tile::filled(k_, warp_.fragments(16, width_ - first), Type::kF64, 0));
+      bands.emplace_back(Tile::filled(k_, warp_.fragments(16, first + 16), Type::kF64, 0));
     for (int slot = 0; slot < geometry_.slots; ++slot) {
       k_.if_then(is_in_panel(slot), [&] {
         const Tile a = transposed(slot).to(Type::kF64);
         for (int first = 0; first < width_; first += 16) {
           const TileVariable& band = bands[first / 16];
-          band.set(dot_onto(*band, a.slice(kRows, first, 16), a.slice(kRows, first, width_ - first).t()));
+          band.set(dot_onto(*band, a.slice(kRows, first, 16), a.slice(kRows, 0, first + 16).t()));
         }
       });
     }
@@ -87,11 +86,10 @@ class GramPanel {
       const Place<Value> origin = band.layout().origin(k_);
       for (int i = 0; i < band.layout().registers(); i += 2) {
         const Place<int> offset = band.layout().offset(i);
-        if (offset[kColumns] < offset[kRows]) continue;
+        if (offset[kColumns] > first + offset[kRows]) continue;
         const Value row = origin[kRows] + (first + offset[kRows]);
-        const Value column = origin[kColumns] + first;
-        store_if(column + (offset[kColumns] + 1) >= row,
-                 pairs + pair_index(row, column) * 2 + offset[kColumns],
+        store_if(offset[kColumns] < first + offset[kRows] ? Value(true) : origin[kColumns] <= origin[kRows],
+                 pairs + pair_index(row, origin[kColumns]) * 2 + offset[kColumns],
                  {band.entries()[i], band.entries()[i + 1]});
       }
     }
@@ -142,8 +140,8 @@ class GramPanel {
       Values entries;
       for (int i = 0; i < layout.registers(); i += 2) {
         const auto [row, column] = layout.offset(i);
-        // Below the diagonal any numbers will do.
-        const Values pair = column < row
+        // Above the diagonal any numbers will do.
+        const Values pair = column > row
                                 ? Values(2, k_.constant(Type::kF64, 0))
                                 : total(pair_index(origin[kRows] + row, origin[kColumns]) + column / 2);
         entries.insert(entries.end(), pair.begin(), pair.end());

@@ -5,7 +5,7 @@
 
 namespace qrjit::templates {
 
-// The Gram matrix's upper triangle travels as pairs of neighbours in a row.
+// The Gram matrix's lower triangle travels as pairs of neighbours in a row.
 inline int gram_pairs(int width) { return width / 2 * (width / 2 + 1); }
 // What try_gram_panel() needs from StripGeometry::t_fragments on.
 int gram_panel_smem_bytes(int width, int warps);

@@ -1,7 +1,6 @@
 #include "templates/strip/worker.h"
 
 #include "codegen/primitives/cluster.h"
-#include "codegen/primitives/overlap.h"
 #include "codegen/primitives/pacing.h"
 
 namespace qrjit::templates {
@@ -19,7 +18,7 @@ Worker::Worker(Kernel& k, const Problem& problem, const StripGeometry& geometry)
       exchange_(team_, geometry) {
   if (geometry.has_products()) product_.emplace(team_, geometry);
   sync_if_clustered();
-  if (has_clusters(k.isa())) wait_for_previous_kernel(k);
+  any_marked_ = selection_.wait_for_marks();
 }
 
 const TransposedProduct& Worker::product() const {
@@ -67,9 +66,6 @@ void Worker::run(const Value& batch, const std::function<void(const Task&)>& sta
     k.if_then(counts, [&] { ticket.set(uncounted + exchange_.from_first_thread(*drawn)); });
     return *ticket;
   };
-  const Value any_marked = selection_.any_marked();
-  store_if(k.thread() == 0, geometry_.any_marked.in(k), {any_marked.to(Type::kI32)});
-  sync_block(k);
   const auto decode = [&](const Value& ticket) {
     matrix.set(batch);
     number.set(0);
@@ -96,14 +92,14 @@ void Worker::run(const Value& batch, const std::function<void(const Task&)>& sta
   };
   const auto stage_drawn = [&] { stage_ticket(drawn_ticket()); };
 
-  k.if_then(!selection_.takes_none(any_marked), [&] {
-    if (has_one_task) {
-      stage_ticket(k.block() / team_.size);
-    } else {
+  k.if_then(!selection_.takes_none(any_marked_), [&] {
+    if (!has_one_task) {
       stagger();
       draw();
-      stage_drawn();
     }
+    store_if(k.thread() == 0, geometry_.any_marked.in(k), {any_marked_.to(Type::kI32)});
+    sync_block(k);
+    has_one_task ? stage_ticket(k.block() / team_.size) : stage_drawn();
     k.while_do([&] { return *matrix < batch; }, [&] { work(next_task(), {draw, stage_drawn}); });
   });
   // A block's shared memory must outlive the stores that the rest of its cluster makes to it.

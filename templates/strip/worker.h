@@ -47,6 +47,7 @@ class Worker {
 
   const StripGeometry& geometry_;
   Selection selection_;
+  Value any_marked_;
   Value window_;
   Value cached_panels_;
   Value cycles_per_position_;

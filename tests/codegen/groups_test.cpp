@@ -1,4 +1,6 @@
+#include "codegen/groups/cluster_team.h"
 #include "codegen/groups/crew.h"
+#include "codegen/groups/feed.h"
 #include "codegen/groups/grid_team.h"
 #include "codegen/groups/ring.h"
 #include "codegen/groups/stream.h"
@@ -40,6 +42,69 @@ TEST_F(Groups, ARingBringsEveryTileToEveryWarpInOrder) {
         hash = 2 * hash + data[(turn < 4 ? turn : turn - 4) * kTileWords + i % kTileWords];
       ASSERT_EQ(result[kTiles * kTileWords + i], hash) << i;
     }
+  }
+}
+
+TEST_F(Groups, EachGroupHoldsItsOwnFedTilesUntilItReleasesThem) {
+  if (!is_hopper()) GTEST_SKIP() << "a feed needs Hopper";
+  constexpr int kPairs = 4;
+  constexpr int kTileWords = 16 * 32;
+  const auto body = [](Kernel& k) {
+    const StoredTile data(pointer_parameter(k, "data", Type::kI32), 16, 32);
+    const Group group(k, 4);
+    const Layout layout = Layout::runs(16, 32, group.threads(), 4);
+    const Feed feed = Feed(group, 3).with_buffers({group.allocate(Type::kI32, 3 * kTileWords), 16, 32});
+    sync_block(k);
+    const Variable next(group.index());
+    const TileVariable sum(Tile::filled(k, layout, Type::kI32, 0));
+    k.loop(0, k.constant(Type::kI32, kPairs), 1, [&](const Value&) {
+      feed.in_first_warp([&] {
+        k.while_do([&] { return feed.has_room() & (*next < 4 * kPairs); },
+                   [&] {
+                     feed.fetch(data.next(*next).address({0, 0}));
+                     next.set(*next + 2);
+                   });
+      });
+      const Tile first = load(feed.wait(0), layout);
+      feed.wait(1);
+      feed.release();
+      sum.set(*sum * 2 + first * 3 + load(feed.held(0), layout));
+      feed.release();
+    });
+    store(data.next(4 * kPairs + group.index()), *sum);
+  };
+  const auto result = run({.isa = Isa::kHopper, .threads = 256, .smem_bytes = 16384, .body = body}, 1,
+                          tabulate<int>((4 * kPairs + 2) * kTileWords, [](int i) { return i; }));
+  for (int i = 0; i < 2 * kTileWords; ++i) {
+    int sum = 0;
+    for (int pair = 0; pair < kPairs; ++pair)
+      sum = 2 * sum + 3 * (4 * pair * kTileWords + i) + (4 * pair + 2) * kTileWords + i;
+    ASSERT_EQ(result[4 * kPairs * kTileWords + i], sum) << i;
+  }
+}
+
+TEST_F(Groups, EveryGroupOfAClusterTeamGetsTheTotalRoundAfterRound) {
+  if (!is_hopper()) GTEST_SKIP() << "the kernel is for Hopper";
+  constexpr int kTileWords = 32 * 16;
+  for (const int blocks : {1, 3, 8}) {
+    const auto body = [=](Kernel& k) {
+      const Group group(k, 2);
+      const StoredTile own =
+          StoredTile(pointer_parameter(k, "data", Type::kI32), 32, 16).next(2 * k.block() + group.index());
+      const ClusterTeam team(group, blocks);
+      const ClusterTeam::Room room = team.allocate(Type::kI32, kTileWords);
+      const Tile first = load(own, group.fragments(32, 16));
+      const Tile total = team.reduce(room, first, std::plus<>());
+      store(own, team.reduce(room, total - first, max));
+      team.sync();
+    };
+    const auto result =
+        run({.isa = Isa::kHopper, .threads = 128, .smem_bytes = 8192, .cluster_size = blocks, .body = body},
+            blocks, tabulate<int>(2 * blocks * kTileWords, [](int i) { return i; }));
+    const auto all_but_the_first = [&](int i) {
+      return (2 * blocks - 1) * (i % kTileWords + blocks * kTileWords);
+    };
+    EXPECT_EQ(result, tabulate<int>(2 * blocks * kTileWords, all_but_the_first)) << blocks;
   }
 }
 

@@ -33,11 +33,11 @@ Matrix with_cancellation(const Problem& problem, int octaves) {
 }
 
 TEST(Fallbacks, GramPanelsKeepTheContractHoweverMuchCancels) {
-  const auto requests = parse({"7x150x40 config=strip:gram=1,panel_width=32,team=1,warps=4",
-                               "7x300x36 config=strip:gram=1,panel_width=16,team=2,warps=4",
-                               "7x150x30 config=blocked:panel_width=32,team=18",
-                               "7x150x72 config=blocked:panel_width=64,team=18",
-                               "7x150x40 type=f64 config=blocked:panel_width=32,team=18"});
+  const auto requests = parse(
+      {"7x150x40 config=strip:gram=1,panel_width=32,team=1,warps=4",
+       "7x300x36 config=strip:gram=1,panel_width=16,team=2,warps=4",
+       "7x150x30 config=blocked:panel_width=32,team=18", "7x150x72 config=blocked:panel_width=64,team=18",
+       "7x150x72 config=wide:team=2", "7x150x40 type=f64 config=blocked:panel_width=32,team=18"});
   for_each_plan(requests, [](const Plan& plan, size_t) {
     std::vector<Matrix> inputs;
     for (const int octaves : {0, 1, 10, 11, 13, 20, 60})
@@ -64,9 +64,10 @@ Matrix with_light_rows(const Problem& problem, int octaves, int64_t heavy, int64
 }
 
 TEST(Fallbacks, LightRowsKeepTheirDigitsInPlaceToo) {
-  const auto requests = parse({"8x200x68 in=col config=strip:panel_width=32,team=1,warps=4,peel=4",
-                               "8x1100x36 in=col config=strip:panel_width=16,team=2,warps=4,peel=0",
-                               "8x150x72 in=col config=blocked:panel_width=64,team=16"});
+  const auto requests =
+      parse({"8x200x68 in=col config=strip:panel_width=32,team=1,warps=4,peel=4",
+             "8x1100x36 in=col config=strip:panel_width=16,team=2,warps=4,peel=0",
+             "8x150x72 in=col config=blocked:panel_width=64,team=16", "8x150x72 in=col config=wide:team=1"});
   for_each_plan(requests, [](const Plan& plan, size_t) {
     std::vector<Matrix> inputs;
     for (const int octaves : {0, 11, 13, 15, 17, 30})
@@ -100,6 +101,7 @@ TEST(Fallbacks, KernelsWithOneKeyHaveOneCode) {
        parse({"1x300x9 config=blocked", "3x100000x16 config=blocked",
               "1x400x200 config=blocked:panel_width=32,panels=2 range=column",
               "2x999x3000 in=row,4000 config=blocked:panel_width=32,panels=2,ahead=1 range=column",
+              "1x200 range=column config=wide:team=1", "999x131x70 range=column config=wide:team=1",
               "5x40 config=strip:warps=1,panel_width=16",
               "5000x40 in=row,41 config=strip:warps=1,panel_width=16", "1x20 config=registers:warps=1,fold=0",
               "999x20 config=registers:warps=1,fold=0",
@@ -116,7 +118,7 @@ TEST(Fallbacks, KernelsWithOneKeyHaveOneCode) {
       EXPECT_TRUE(first->second == code) << key;
     }
   }
-  EXPECT_GE(repeats, 4);
+  EXPECT_GE(repeats, 5);
 }
 
 }  // namespace

@@ -1,0 +1,115 @@
+// A position is 16 bytes of the data.
+
+#include "codegen/groups/cluster_team.h"
+
+#include "codegen/primitives/cluster.h"
+#include "codegen/primitives/warp.h"
+
+namespace qrjit::codegen {
+namespace {
+
+int run_of(Type element) { return 16 / size_bytes(element); }
+
+Values combine_runs(const Pointer& first, int count, int stride, const Combine& combine) {
+  const int run = run_of(first.element());
+  std::vector<Values> terms(run);
+  for (int i = 0; i < count; ++i) {
+    const Values part = (first + i * stride).load(run);
+    for (int j = 0; j < run; ++j) terms[j].push_back(part[j]);
+  }
+  Values result;
+  for (const Values& entry : terms) result.push_back(reduce(entry, combine));
+  return result;
+}
+
+}  // namespace
+
+ClusterTeam::ClusterTeam(const Group& group, int blocks)
+    : k_(group.kernel()),
+      group_(group),
+      blocks_(blocks),
+      rank_(k_.block() % blocks),
+      barriers_(allocate_shared(k_, Type::kI64, 2)),
+      phase_(k_, 0) {
+  if (blocks > 1) k_.if_then(k_.thread() < 2, [&] { ByteBarrier(barriers_ + k_.thread()).initialise(); });
+  sync();
+}
+
+void ClusterTeam::sync() const { blocks_ > 1 ? sync_cluster(k_) : sync_block(k_); }
+
+ClusterTeam::Room ClusterTeam::allocate(Type element, int count) const {
+  const Pointer parts = allocate_shared(k_, element, count * group_.count());
+  const int spare = count % (blocks_ * run_of(element)) == 0 ? 0 : blocks_ * run_of(element);
+  return {parts, parts + group_.index() * count,
+          allocate_shared(k_, element, blocks_ > 1 ? count + spare : 0), count};
+}
+
+void ClusterTeam::for_positions(int count, const std::function<void(const Value&)>& body) const {
+  for (int first = 0; first < count; first += k_.threads()) {
+    k_.if_then(first + k_.threads() <= count ? Value(true) : k_.thread() < count - first,
+               [&] { body(k_.thread() + first); });
+  }
+}
+
+void ClusterTeam::reduce(const Room& room, const Combine& combine) const {
+  sync_block(k_);
+  if (blocks_ > 1) return exchange(room, combine);
+  const int run = run_of(room.totals.element());
+  for_positions(room.count / run, [&](const Value& position) {
+    const Pointer first = room.totals + position * run;
+    first.store(combine_runs(first, group_.count(), room.count, combine));
+  });
+  sync_block(k_);
+}
+
+// A total can replace the first part, since it is sent only when that part's position has been read.
+void ClusterTeam::exchange(const Room& room, const Combine& combine) const {
+  const int run = run_of(room.totals.element());
+  const int positions = room.count / run;
+  const int most = (positions + blocks_ - 1) / blocks_;
+  const auto first_of = [&](const Value& owner) {
+    return positions % blocks_ == 0 ? owner * most : (owner * positions + (blocks_ - 1)) / blocks_;
+  };
+  const Value owned = first_of(rank_ + 1) - first_of(rank_);
+  const ByteBarrier parts(barriers_);
+  const ByteBarrier totals(barriers_ + 1);
+  k_.if_then(k_.thread() == 0, [&] {
+    parts.expect(owned * (16 * blocks_));
+    totals.expect(16 * positions);
+  });
+  for_positions(positions, [&](const Value& position) {
+    const Value owner = position * blocks_ / positions;
+    parts.send(owner, room.inbox + (rank_ * most + position - first_of(owner)) * run,
+               to_words(combine_runs(room.totals + position * run, group_.count(), room.count, combine)));
+  });
+  parts.wait(*phase_);
+  for_positions(most, [&](const Value& i) {
+    k_.if_then(positions % blocks_ == 0 ? Value(true) : i < owned, [&] {
+      const Values total = to_words(combine_runs(room.inbox + i * run, blocks_, most * run, combine));
+      for (int turn = 1; turn <= blocks_; ++turn)
+        totals.send((rank_ + turn) % blocks_, room.totals + (first_of(rank_) + i) * run, total);
+    });
+  });
+  totals.wait(*phase_);
+  phase_.set(*phase_ ^ 1);
+}
+
+Tile ClusterTeam::reduce(const Room& room, const Tile& tile, const Combine& combine) const {
+  const int run = run_of(tile.type());
+  const Values& entries = tile.entries();
+  const Value mine = k_.thread() % group_.threads() * run;
+  sync_block(k_);
+  for (int i = 0; i < std::ssize(entries); i += run)
+    (room.own + mine + i * group_.threads()).store(Values(entries.begin() + i, entries.begin() + i + run));
+  sync_block(k_);
+  if (blocks_ > 1) exchange(room, combine);
+  Values totals;
+  for (int i = 0; i < std::ssize(entries); i += run) {
+    const Values part = combine_runs(room.totals + mine + i * group_.threads(),
+                                     blocks_ > 1 ? 1 : group_.count(), room.count, combine);
+    totals.insert(totals.end(), part.begin(), part.end());
+  }
+  return {tile.layout(), totals};
+}
+
+}  // namespace qrjit::codegen

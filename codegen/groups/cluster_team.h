@@ -1,0 +1,49 @@
+#pragma once
+
+#include "codegen/groups/group.h"
+
+namespace qrjit::codegen {
+
+// The blocks of a cluster, or one block, with a barrier and reductions over all their groups.
+//
+// A reduction takes two hops: each part of the data goes to one block, which sends the total to all. So every
+// block gets the same bits. Other blocks write to the memory that it uses as soon as they begin it. Any other
+// use of that memory must therefore end before an earlier sync() or reduction.
+class ClusterTeam {
+ public:
+  // Allocates barriers, which last for the whole kernel, and ends with sync(). A last sync() must come before
+  // the kernel's end.
+  ClusterTeam(const Group& group, int blocks);
+
+  int blocks() const { return blocks_; }
+  const Value& rank() const { return rank_; }
+  // It also orders accesses to global memory.
+  void sync() const;
+
+  // Shared memory for a reduction of `count` elements, of at least 16 bytes for each block.
+  struct Room {
+    Pointer totals;  // Also the first group's part.
+    Pointer own;     // The part of the thread's group.
+    Pointer inbox;
+    int count;
+  };
+  Room allocate(Type element, int count) const;
+
+  // Combines the parts that the groups have just stored. It begins with a block barrier.
+  void reduce(const Room& room, const Combine& combine) const;
+  // The same for a tile of each group, which gets the result in the same layout.
+  Tile reduce(const Room& room, const Tile& tile, const Combine& combine) const;
+
+ private:
+  void exchange(const Room& room, const Combine& combine) const;
+  void for_positions(int count, const std::function<void(const Value&)>& body) const;
+
+  Kernel& k_;
+  Group group_;
+  int blocks_;
+  Value rank_;
+  Pointer barriers_;
+  Variable phase_;
+};
+
+}  // namespace qrjit::codegen

@@ -1,0 +1,47 @@
+#include "codegen/groups/feed.h"
+
+#include "codegen/primitives/warp.h"
+
+namespace qrjit::codegen {
+
+Feed::Feed(const Group& group, int depth)
+    : group_(group),
+      depth_(depth),
+      barriers_(group.allocate(Type::kI64, depth)),
+      is_first_warp_(warp_index(group.kernel()) % group.warps() == 0),
+      fetched_(group.kernel(), 0),
+      released_(group.kernel(), 0) {
+  const Value thread = group.kernel().thread() % group.threads();
+  group.kernel().if_then(thread < depth, [&] { Mbarrier(barriers_ + thread).initialise(1); });
+}
+
+Feed Feed::with_buffers(const StoredTile& first) const {
+  Feed result = *this;
+  result.first_ = first;
+  return result;
+}
+
+void Feed::in_first_warp(const Kernel::Body& body) const { group_.kernel().if_then(is_first_warp_, body); }
+
+void Feed::fetch(const Pointer& from) const {
+  const StoredTile to = first_.value().next(*fetched_ % depth_);
+  Mbarrier(barriers_ + *fetched_ % depth_)
+      .arrive_with_bulk_copy(lane_index(to.kernel()) == 0, to.address({0, 0}), from,
+                             to.size(kRows) * to.size(kColumns) * size_bytes(to.element()));
+  fetched_.set(*fetched_ + 1);
+}
+
+StoredTile Feed::wait(const Value& place) const {
+  const Value number = *released_ + place;
+  Mbarrier(barriers_ + number % depth_).wait(number / depth_ % 2);
+  return held(place);
+}
+
+StoredTile Feed::held(const Value& place) const { return first_.value().next((*released_ + place) % depth_); }
+
+void Feed::release() const {
+  group_.sync();
+  released_.set(*released_ + 1);
+}
+
+}  // namespace qrjit::codegen

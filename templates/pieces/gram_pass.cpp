@@ -1,0 +1,90 @@
+#include "templates/pieces/gram_pass.h"
+
+#include "codegen/tiles/dot.h"
+
+namespace qrjit::templates {
+namespace {
+
+enum Filling { kZero, kOnlyInTop, kAlsoBelow };
+
+}  // namespace
+
+GramPass::GramPass(Kernel& k, Type element, int width)
+    : k_(k),
+      element_(element),
+      width_(width),
+      elimination_(k, element, width),
+      fillings_(allocate_shared(k, Type::kI32, width)),
+      first_tail_(allocate_shared(k, Type::kI32, 1)) {}
+
+GramPass::Outcome GramPass::run(const Inputs& inputs) const {
+  const Value c = k_.thread() % width_;
+  const Value is_partial =
+      any_in_block((inputs.begin > 0) | (inputs.end < width_) | inputs.is_zero_below | !inputs.is_finite);
+  const Value filling =
+      where(inputs.is_zero, int{kZero}, where(inputs.is_zero_below, int{kOnlyInTop}, int{kAlsoBelow}));
+  store_if(k_.thread() < width_, fillings_ + c, {filling});
+  const Variable has_nan(k_, false);
+  k_.if_then(is_partial, [&] {
+    store_if(k_.thread() == 0, first_tail_, {k_.constant(Type::kI32, width_)});
+    has_nan.set(any_in_block(!inputs.is_finite));
+    find_first_tail(inputs);
+    sync_block(k_);
+  });
+  // Columns that are zero, and those before the first with anything below its diagonal, are known to need no
+  // reflection. They would fail the test, or lose the bits that LAPACK leaves alone.
+  const auto reflects = [&](const Value& j) {
+    return (j >= first_tail_.load()) & ((fillings_ + j).load() != int{kZero});
+  };
+  const Elimination::Verdict verdict =
+      elimination_.run({.gram = inputs.gram,
+                        .top = [&](const Layout& layout) { return inputs.top(layout).to(Type::kF64); },
+                        .square = where(c >= inputs.begin, inputs.square, 0),
+                        .choice = Elimination::Choice{is_partial, inputs.begin, inputs.end, reflects}});
+  // The first column cannot cancel, whatever rounding makes of its test.
+  const Value accepted =
+      where(*has_nan, inputs.end, min(max(verdict.first_failure, inputs.begin + 1), inputs.end));
+  k_.if_then(verdict.may_lack_a_tail & (accepted == inputs.end), [&] { undo_idle_reflections(); });
+  return {accepted, (!is_partial) & (!verdict.may_lack_a_tail) & (accepted == width_)};
+}
+
+// The panel is V U + [S R; 0], and also (I - V T V') [S R; 0]. So inv(T) = -L' S R inv(U).
+Tile GramPass::products(const Layout& layout) const {
+  const Tile row = row_index(k_, layout);
+  const Tile column = column_index(k_, layout);
+  const Tile l = where(column > row, load(packed().t(), layout), (row == column).to(Type::kF64));
+  return -dot(dot(l, triangle(), Entries::kUpperTriangle), packed(), Entries::kUpperTriangle);
+}
+
+void GramPass::find_first_tail(const Inputs& inputs) const {
+  lower_to((k_.thread() < width_) & (k_.thread() >= inputs.begin) & !inputs.is_zero_below, first_tail_,
+           k_.thread());
+  const Layout layout = Layout::runs(width_, width_, k_.threads(), 1).t();
+  const Tile column = column_index(k_, layout);
+  const Tile with_tail = where((row_index(k_, layout) > column) & (inputs.top(layout) != 0), column, width_);
+  const Value first = reduce(with_tail.entries(), min);
+  lower_to(first < width_, first_tail_, first);
+}
+
+// Where a tail turned out to be zero, the reflection only negated a row. LAPACK makes none.
+void GramPass::undo_idle_reflections() const {
+  const Group group(k_, width_ / 16);
+  const Layout layout = group.fragments(width_, width_);
+  sync_block(k_);
+  group.only(0, [&] {
+    const Tile row = row_index(k_, layout);
+    const Tile column = column_index(k_, layout);
+    const Tile is_nonzero = load(packed().t(), layout) != 0;
+    const Tile in_tail = is_nonzero & ((column > row) | (gather(fillings_, column) == int{kAlsoBelow}));
+    const Tile taus = gather(elimination_.taus(), row);
+    const Tile is_idle = (reduce(in_tail.to(Type::kI32), kColumns, std::bit_or<>()) == 0) & (taus != 0);
+    sync_warp(k_);
+    store(triangle(), -load(triangle(), layout), is_idle);
+    for_each([&](const Value& j,
+                 const Value& its) { store_if(its, elimination_.taus() + j, {k_.constant(Type::kF64, 0)}); },
+             row, is_idle);
+  });
+  sync_block(k_);
+}
+
+}  // namespace qrjit::templates

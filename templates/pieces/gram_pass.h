@@ -1,0 +1,59 @@
+#pragma once
+
+#include "templates/pieces/elimination.h"
+
+// Elimination for any panel: one with zero or dependent columns, columns that need no reflection, or NaN.
+//
+// A pass reflects the columns from `begin` up to the first that fails Elimination's test, and applies those
+// reflectors to the later ones. The next pass starts there, from a new Gram matrix of the rows from there on.
+namespace qrjit::templates {
+
+class GramPass {
+ public:
+  // Its shared memory starts with Elimination's.
+  GramPass(Kernel& k, Type element, int width);
+
+  struct Inputs {
+    Elimination::Source gram;
+    Elimination::Source top;  // Zero in the rows and columns before `begin`.
+    // Of the column whose number is the thread's, modulo the width. "Below" is without the top.
+    Value square;
+    Value is_zero;
+    Value is_zero_below;
+    Value is_finite;
+
+    Value begin;
+    Value end;
+  };
+
+  struct Outcome {
+    // If this is less than `end`, the results are garbage, and the pass must be repeated with it as the end.
+    Value accepted;
+    Value reflected_all;  // Whether this pass made every one of the panel's reflectors, and none is idle.
+  };
+
+  // By the whole block. It begins and ends with a barrier.
+  Outcome run(const Inputs& inputs) const;
+
+  // The new top is triangle() from the diagonal up, and packed() below. The caller multiplies the rest of the
+  // panel by the upper triangle of packed().
+  const StoredTile& triangle() const { return elimination_.triangle(); }
+  const StoredTile& packed() const { return elimination_.packed(); }
+  Value tau(const Value& column) const { return min((elimination_.taus() + column).load(), 2).to(element_); }
+
+  // If the pass reflected all: a tile whose strict upper triangle is that of V'V.
+  Tile products(const Layout& layout) const;
+
+ private:
+  void find_first_tail(const Inputs& inputs) const;
+  void undo_idle_reflections() const;
+
+  Kernel& k_;
+  Type element_;
+  int width_;
+  Elimination elimination_;
+  Pointer fillings_;  // Of each column.
+  Pointer first_tail_;
+};
+
+}  // namespace qrjit::templates

@@ -1,0 +1,34 @@
+#include "templates/wide/geometry.h"
+
+#include "templates/size_class.h"
+
+namespace qrjit::templates {
+namespace {
+
+// A cluster lies within one group of SMs, and what is left of each group stays idle.
+int running_teams(const Gpu& gpu, int team) {
+  constexpr int kSmsPerGroup = 16;
+  if (team <= 2 || gpu.sm_count < kSmsPerGroup) return gpu.sm_count / team;
+  return gpu.sm_count / kSmsPerGroup * (kSmsPerGroup / team);
+}
+
+}  // namespace
+
+WideGeometry::WideGeometry(const Problem& problem, const Gpu& gpu, const Config& config)
+    : team(config.params.at("team")),
+      depth(config.params.at("depth")),
+      row_tiles(ceil_div(problem.m, kWidth)),
+      strips(ceil_div(problem.n, kWidth)),
+      panels(std::min(row_tiles, strips)),
+      published_panels(problem.operation == Operation::kQr && problem.q_columns() > 0
+                           ? panels
+                           : std::min(panels, strips - 1)),
+      slots(static_cast<int>(ceil_div(largest_of_class(problem).m, kWidth * kGroups * team))),
+      teams(running_teams(gpu, team)) {}
+
+int64_t WideGeometry::window(int64_t batch, int64_t its_depth) const {
+  const int64_t wanted = ceil_div<int64_t>(teams, its_depth);
+  return ceil_div(batch, std::max<int64_t>(1, (batch + wanted / 2) / wanted));
+}
+
+}  // namespace qrjit::templates

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "templates/language.h"
+
+namespace qrjit::templates {
+
+// A matrix is cut into square tiles. A column of them is a strip, whose tiles are dealt in turn to the blocks
+// of a team, and within a block to its two warpgroups.
+struct WideGeometry {
+  static constexpr int kWidth = 64;
+  static constexpr int kTileElements = kWidth * kWidth;
+  static constexpr int kGroupWarps = 4;
+  static constexpr int kGroups = 2;
+  static constexpr int kMaxSlots = 4;
+  // The counters of tickets, and of each matrix's published panels, have a sector each.
+  static constexpr int kCounterWords = 8;
+  // A team's own global memory: the top of its panel, and its next ticket.
+  static constexpr int kTeamWords = kTileElements + 32;
+
+  // For a geqrf, or the two kernels of a qr.
+  WideGeometry(const Problem& problem, const Gpu& gpu, const Config& config);
+
+  // Where a panel's T, and then its tiles of V, lie among a matrix's published tiles.
+  template <class Index>
+  static Index first_tile_of(const Index& panel, const Index& row_tiles) {
+    return panel * (row_tiles + 1) - panel * (panel - 1) / 2;
+  }
+  int64_t published_tiles() const { return first_tile_of(published_panels, row_tiles); }
+  // How many matrices take turns at the tickets.
+  int64_t window(int64_t batch, int64_t its_depth) const;
+
+  int team;
+  int depth;
+  int64_t row_tiles;
+  int64_t strips;
+  int64_t panels;
+  int64_t published_panels;
+  int slots;  // Tiles that a warpgroup holds.
+  int teams;  // That run together.
+};
+
+}  // namespace qrjit::templates

@@ -1,0 +1,114 @@
+// Left-looking Householder QR in strips of 64 columns, on Hopper's wgmma.
+//
+// A team reads a strip into registers and applies the panels on its left. The strip then moves to shared
+// memory, where its panel is made from its Gram matrix and published, and from there to H. Each buffer that
+// has been written out is filled from the team's next strip.
+//
+// For qr, R is written in place of H, and a second kernel applies the panels to strips of the identity.
+
+#include "templates/wide/kernels.h"
+
+#include "templates/pieces/scaling.h"
+#include "templates/wide/panel.h"
+#include "templates/wide/update.h"
+
+namespace qrjit::templates {
+namespace {
+
+constexpr int kWidth = WideGeometry::kWidth;
+
+// Brings each column into FP16's range.
+void scale_columns(const WideWorker& worker, const WideStrip& strip) {
+  std::vector<Tile> tiles;
+  for (const TileVariable& tile : strip) tiles.push_back(*tile);
+  const Tile column = row_index(worker.k, worker.layout);
+  scatter(worker.column_room.own, column, reduce(map_entries(tiles, largest_magnitude), kColumns, max));
+  worker.team.reduce(worker.column_room, max);
+
+  const Tile largest = gather(worker.column_room.totals, column);
+  const auto part_of_scale = [&](Value ColumnScale::*part) {
+    return map([&](const Value& x) { return ColumnScale(x, worker.parameters.scale_exponent).*part; },
+               largest);
+  };
+  for (const TileVariable& tile : strip) tile.set(*tile * part_of_scale(&ColumnScale::factor));
+  worker.group.only(0, [&] { scatter(worker.inverse_scales, column, part_of_scale(&ColumnScale::inverse)); });
+}
+
+// Leaves only R in the panel's buffers.
+void clear_reflectors(const WideWorker& worker, const WideTask& task) {
+  Kernel& k = worker.k;
+  const Value end = worker.first_from(ceil_div(worker.parameters.output_rows, kWidth));
+  k.loop(worker.first_from(task.strip) + worker.group.index(), end, WideGeometry::kGroups,
+         [&](const Value& tile) {
+           const Tile row = row_index(k, worker.layout) + (worker.in_strip(tile) - task.strip) * kWidth;
+           store(worker.leaving(tile),
+                 where(row <= column_index(k, worker.layout), load(worker.leaving(tile), worker.layout), 0));
+         });
+  sync_block(k);
+}
+
+Value panels_of(const WideWorker& worker, const WideTask& task) {
+  return ceil_div(min(task.rows, worker.parameters.reflectors), kWidth);
+}
+
+}  // namespace
+
+void factor_wide_strips(const WideWorker& worker) {
+  Kernel& k = worker.k;
+  worker.run([&](const WideTask& task) {
+    sync_block(k);
+    WideStrip strip;
+    for (int slot = 0; slot < worker.launch.geometry.slots; ++slot)
+      strip.emplace_back(load(worker.arrived(worker.tile_in(slot)).t(), worker.layout));
+    {
+      const SharedScope scope(k);
+      const WideUpdate update(worker, task, min(task.strip, panels_of(worker, task)));
+      scale_columns(worker, strip);
+      update.apply_to(strip);
+    }
+
+    const WidePanel panel(worker, task);
+    worker.draw([&] {
+      sync_block(k);
+      const Tile inverse_scale = gather(worker.inverse_scales, row_index(k, worker.layout));
+      for (int slot = 0; slot < std::ssize(strip); ++slot) {
+        const Value tile = worker.tile_in(slot);
+        store(worker.leaving(tile).t(),
+              *strip[slot] * where(worker.in_strip(tile) < task.strip, inverse_scale, 1));
+        panel.offer_top(tile, *strip[slot]);
+      }
+      sync_block(k);
+    });
+    // The last strips of a wide matrix lie wholly in R.
+    const Value has_panel = task.strip < panels_of(worker, task);
+    k.if_else(
+        has_panel,
+        [&] {
+          panel.factor();
+          if (worker.launch.writes_r()) clear_reflectors(worker, task);
+        },
+        [&] { worker.team.sync(); });
+  });
+}
+
+void form_wide_strips_of_q(const WideWorker& worker) {
+  Kernel& k = worker.k;
+  worker.run([&](const WideTask& task) {
+    worker.team.sync();
+    const Tile above_diagonal = row_index(k, worker.layout) - column_index(k, worker.layout);
+    WideStrip strip;
+    for (int slot = 0; slot < worker.launch.geometry.slots; ++slot) {
+      const Value distance = (worker.in_strip(worker.tile_in(slot)) - task.strip) * kWidth;
+      strip.emplace_back((above_diagonal == distance).to(Type::kF32) * kHalvesScale);
+    }
+    WideUpdate(worker, task, min(task.strip + 1, panels_of(worker, task))).apply_to(strip);
+    worker.draw([&] {
+      sync_block(k);
+      for (int slot = 0; slot < std::ssize(strip); ++slot)
+        store(worker.leaving(worker.tile_in(slot)).t(), *strip[slot] * (1 / kHalvesScale));
+    });
+    worker.team.sync();
+  });
+}
+
+}  // namespace qrjit::templates

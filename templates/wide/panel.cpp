@@ -1,0 +1,215 @@
+// Every block of the team gets the Gram matrix and the top, and repeats the elimination.
+//
+// Most panels take one pass, whose small factors also give T. After any other, T comes from the Gram matrix
+// of V itself, which a last turn of the same loop makes.
+
+#include "templates/wide/panel.h"
+
+#include "codegen/tiles/dot.h"
+#include "templates/pieces/gram_pass.h"
+#include "templates/pieces/t_factor.h"
+#include "templates/wide/gram.h"
+
+namespace qrjit::templates {
+namespace {
+
+constexpr int kWidth = WideGeometry::kWidth;
+// The second warpgroup makes T in about the time in which the first multiplies so many tiles.
+constexpr int kTilesBesideT = 3;
+
+WideGram overlapping_gram(const WideWorker& worker) {
+  const SharedScope scope(worker.k);
+  return WideGram(worker);
+}
+
+}  // namespace
+
+class WidePanel::Passes {
+ public:
+  explicit Passes(const WidePanel& panel)
+      : k_(panel.worker_.k),
+        worker_(panel.worker_),
+        group_(worker_.group),
+        task_(panel.task_),
+        top_(panel.top_),
+        shared_top_(panel.shared_top_),
+        products_(top_.contiguous_axis() == kColumns ? top_ : top_.t()),
+        gram_(overlapping_gram(worker_)),
+        pass_(k_, Type::kF32, kWidth),
+        taus_(allocate_shared(k_, Type::kF32, kWidth)),
+        reflectors_(min(worker_.parameters.reflectors - task_.strip * kWidth, kWidth)),
+        publishes_(task_.strip < worker_.parameters.published_panels),
+        holds_top_(task_.strip % worker_.team.blocks() == worker_.team.rank()),
+        makes_t_(publishes_ &
+                 ((task_.strip + worker_.team.blocks() - 1) % worker_.team.blocks() == worker_.team.rank())),
+        first_tile_(worker_.first_from(task_.strip)),
+        first_below_(worker_.first_from(task_.strip + 1)),
+        end_tile_(worker_.first_from(worker_.row_tiles())),
+        begin_(k_, 0),
+        end_(reflectors_),
+        is_first_(k_, true) {}
+
+  void run() const {
+    k_.repeat([&] {
+      make_gram();
+      const Variable has_products(*begin_ == reflectors_);
+      const Variable has_multiplier(k_, false);
+      k_.if_else(
+          *has_products, [&] { as_t_maker([&] { store(products_.t(), gram_.total(worker_.layout)); }); },
+          [&] {
+            const GramPass::Outcome outcome = reflect();
+            has_multiplier.set(outcome.accepted == *end_);
+            has_products.set(outcome.reflected_all);
+            k_.if_then(*has_multiplier, [&] { take_results(outcome.reflected_all); });
+            begin_.set(where(*has_multiplier, *end_, *begin_));
+            end_.set(where(*has_multiplier, reflectors_, outcome.accepted));
+          });
+      const Value is_done = *begin_ == reflectors_;
+      k_.if_then(*has_products, [&] {
+        as_t_maker(
+            [&] { store_t_factor(group_, worker_.t(task_, task_.strip), products_, taus_, reflectors_); });
+      });
+      k_.if_then(*has_multiplier, [&] { multiply(is_done & publishes_, *has_products & makes_t_); });
+      is_first_.set(false);
+      sync_block(k_);
+      return (!is_done) | (publishes_ & !*has_products);
+    });
+    k_.if_then(publishes_ & (k_.thread() == k_.threads() - 1),
+               [&] { add_release(worker_.arrivals(task_), 1); });
+  }
+
+ private:
+  void as_t_maker(const Kernel::Body& body) const { k_.if_then(makes_t_ & (group_.index() == 1), body); }
+
+  void make_gram() const {
+    gram_.multiply(first_tile_, end_tile_, where(holds_top_, first_tile_, -1));
+    worker_.team.sync();
+    const Value fetches_top = worker_.team.blocks() > 1 ? *is_first_ & !holds_top_ : Value(false);
+    k_.if_then(fetches_top, [&] {
+      copy_async(top_, shared_top_, k_.threads());
+      commit_copies(k_);
+    });
+    gram_.sum();
+    k_.if_then(fetches_top, [&] { wait_for_copies(k_, 0); });
+  }
+
+  GramPass::Outcome reflect() const {
+    const Value column = k_.thread() % kWidth;
+    const Value square = gram_.square(column);
+    return pass_.run({.gram = [&](const Layout& layout) { return gram_.total(layout); },
+                      .top = [&](const Layout& layout) { return load(top_, layout); },
+                      .square = square,
+                      .is_zero = square == 0,
+                      .is_zero_below = gram_.is_zero_below(column),
+                      .is_finite = square - square == 0,
+                      .begin = *begin_,
+                      .end = *end_});
+  }
+
+  void take_results(const Value& reflected_all) const {
+    k_.if_else(
+        group_.index() == 0,
+        [&] { k_.if_then(holds_top_ | (*end_ < reflectors_), [&] { take_top(reflected_all); }); },
+        [&] {
+          const Value column = k_.thread() % kWidth;
+          k_.if_then((column >= *begin_) & (column < *end_), [&] {
+            const Value tau = pass_.tau(column);
+            store_if(k_.thread() % group_.threads() < kWidth, taus_ + column, {tau});
+            if (worker_.launch.writes_r()) return;
+            store_if(holds_top_, worker_.parameters.tau.of(task_.matrix) + task_.strip * kWidth + column,
+                     {tau});
+          });
+          k_.if_then(reflected_all & makes_t_, [&] { store(products_, pass_.products(worker_.layout)); });
+        });
+  }
+
+  // The next Gram matrix gets what is left to reflect of the top, or else the top of V.
+  void take_top(const Value& reflected_all) const {
+    constexpr int kColumnsAtOnce = 16;
+    const Layout layout = group_.fragments(kWidth, kColumnsAtOnce);
+    const Value is_done = *end_ == reflectors_;
+    k_.loop(0, k_.constant(Type::kI32, kWidth), kColumnsAtOnce, [&](const Value& first) {
+      const auto part = [&](const StoredTile& tile) { return tile.slice(kColumns, first, kColumnsAtOnce); };
+      const Tile row = row_index(k_, layout);
+      const Tile column = column_index(k_, layout) + first;
+      const Tile made =
+          where(column >= row, load(part(pass_.triangle()), layout), load(part(pass_.packed()), layout))
+              .to(Type::kF32);
+      k_.if_then(!is_done, [&] { store(part(top_), where((row >= *end_) & (column >= *end_), made, 0)); });
+      k_.if_then(holds_top_, [&] {
+        const StoredTile in_h = part(worker_.leaving(first_tile_));
+        const Tile h = where((row >= *begin_) & (column >= *begin_),
+                             where(column >= row, made * gather(worker_.inverse_scales, column), made),
+                             load(in_h, layout));
+        store(in_h, h);
+        k_.if_then(is_done & publishes_, [&] {
+          const Tile v =
+              where(column < reflectors_, where(row > column, h, (row == column).to(Type::kF32)), 0);
+          store(part(worker_.v(task_, task_.strip, first_tile_)), v);
+          k_.if_then(!reflected_all, [&] { store(part(top_), v); });
+        });
+      });
+    });
+  }
+
+  // V = B inv(U).
+  void multiply(const Value& publishes, const Value& is_beside_t) const {
+    const Value head_start = where(is_beside_t, kTilesBesideT, 0) - holds_top_.to(Type::kI32);
+    const Value middle = min(first_below_ + (end_tile_ - first_below_ + head_start + 1) / 2, end_tile_);
+    const Value is_first = group_.index() == 0;
+    k_.loop(where(is_first, first_below_, middle), where(is_first, middle, end_tile_), 1,
+            [&](const Value& tile) {
+              const StoredTile rows = worker_.leaving(tile);
+              const Tile v =
+                  dot(load(rows, worker_.layout).to(Type::kF64), pass_.packed(), Entries::kUpperTriangle)
+                      .to(Type::kF32);
+              k_.if_then(publishes, [&] { store(worker_.v(task_, task_.strip, tile), v); });
+              store(rows, v);
+            });
+  }
+
+  Kernel& k_;
+  const WideWorker& worker_;
+  const Group& group_;
+  const WideTask& task_;
+  const StoredTile& top_;
+  const GlobalMatrix& shared_top_;
+  StoredTile products_;  // V'V, in the top's place.
+  WideGram gram_;
+  GramPass pass_;
+  Pointer taus_;
+  Value reflectors_;
+  Value publishes_;
+  Value holds_top_;
+  Value makes_t_;
+  // The block's tiles of the panel, and those below its top.
+  Value first_tile_;
+  Value first_below_;
+  Value end_tile_;
+  // The columns of the next pass.
+  Variable begin_;
+  Variable end_;
+  Variable is_first_;
+};
+
+WidePanel::WidePanel(const WideWorker& worker, const WideTask& task)
+    : worker_(worker),
+      task_(task),
+      top_(worker.leaving(worker.tiles())),
+      shared_top_{worker.team_words().as(Type::kF32),
+                  worker.k.constant(Type::kI64, kWidth),
+                  {worker.k.constant(Type::kI32, kWidth), worker.k.constant(Type::kI32, kWidth)},
+                  top_.contiguous_axis()} {
+  allocate_shared(worker.k, Type::kF32, (worker.tiles() + 1) * WideGeometry::kTileElements);
+}
+
+void WidePanel::offer_top(const Value& tile, const Tile& transposed) const {
+  worker_.k.if_then(worker_.in_strip(tile) == task_.strip, [&] {
+    store(top_.t(), transposed);
+    if (worker_.team.blocks() > 1) store(shared_top_.t(), transposed);
+  });
+}
+
+void WidePanel::factor() const { Passes(*this).run(); }
+
+}  // namespace qrjit::templates

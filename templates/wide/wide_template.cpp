@@ -1,0 +1,140 @@
+// The wide kernels' parameters:
+//   panel_width  Always 64.
+//   team         Blocks that hold a strip, as a cluster. An SM holds one block.
+//   depth        Strips of one matrix that should be under way together.
+
+#include <cmath>
+
+#include "templates/pieces/matrix_view.h"
+#include "templates/template.h"
+#include "templates/wide/kernels.h"
+
+namespace qrjit::templates {
+namespace {
+
+constexpr int kWidth = WideGeometry::kWidth;
+constexpr int kSmemBytes = 227 * 1024;
+constexpr int64_t kTileBytes = int64_t{4} * WideGeometry::kTileElements;
+constexpr int64_t kCounterBytes = int64_t{4} * WideGeometry::kCounterWords;
+constexpr int64_t kSpareWorkspaceBytes = int64_t{16} << 20;
+constexpr int64_t kMaxTasksPerLaunch = int64_t{1} << 30;
+// Below this the strip template is always quicker.
+constexpr int64_t kMinSize = 129;
+constexpr int64_t kMaxColumns = int64_t{1} << 24;
+
+std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
+  if (gpu.isa != Isa::kHopper || gpu.smem_bytes_per_block < kSmemBytes || !gpu.has_fast_fp64 ||
+      problem.scalar != Scalar::kF32 || problem.full_range || problem.operation != Operation::kGeqrf ||
+      problem.m < kMinSize || problem.n <= kWidth || problem.n > kMaxColumns) {
+    return {};
+  }
+  std::vector<Config> configs;
+  int last_slots = WideGeometry::kMaxSlots + 1;
+  for (const int team : {1, 2, 3, 4, 6, 8, 16}) {
+    if (team > gpu.max_cluster_size) break;
+    Config config{"wide", {{"panel_width", kWidth}, {"team", team}, {"depth", 1}}};
+    const WideGeometry geometry(problem, gpu, config);
+    if (geometry.slots >= last_slots) continue;
+    last_slots = geometry.slots;
+    configs.push_back(config);
+    config.params["depth"] = 2;
+    if (geometry.window(problem.batch, 2) != geometry.window(problem.batch, 1)) configs.push_back(config);
+  }
+  return configs;
+}
+
+// In microseconds on an H100, from profiles.
+double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
+  const WideGeometry geometry(problem, gpu, config);
+  const double sum = geometry.team == 1 ? 0 : 1.2 + 0.05 * geometry.team;
+  double work = static_cast<double>(geometry.strips) * (3 + geometry.slots + sum);
+  double chain = 0;
+  for (int64_t p = 0; p < geometry.panels; ++p) {
+    const double tiles = std::ceil(static_cast<double>(geometry.row_tiles - p) / geometry.team);
+    const double update = 1.5 + sum + 0.6 * tiles;
+    const double panel = 16 + 2 * sum + 1.7 * tiles;
+    work += panel + update * static_cast<double>(geometry.strips - p - 1);
+    chain += panel + update + 2;
+  }
+  const auto batch = static_cast<double>(problem.batch);
+  const double throughput = work * batch / geometry.teams;
+  const double latency =
+      chain * std::ceil(batch / static_cast<double>(geometry.window(problem.batch, geometry.depth)));
+  return 10 + std::pow(std::pow(throughput, 4) + std::pow(latency, 4), 0.25);
+}
+
+KernelSource kernel_of(const WideLaunch& launch) {
+  return {.name = kernel_name(launch.forms_q ? "after_qr_wide" : "wide", launch.problem, Sizes::kAny) +
+                  "_team" + std::to_string(launch.geometry.team) + "_slots" +
+                  std::to_string(launch.geometry.slots),
+          .isa = Isa::kHopper,
+          .threads = 32 * WideGeometry::kGroups * WideGeometry::kGroupWarps,
+          .smem_bytes = kSmemBytes,
+          .cluster_size = launch.geometry.team,
+          .body = [launch](Kernel& k) {
+            (launch.forms_q ? form_wide_strips_of_q : factor_wide_strips)(WideWorker(k, launch));
+          }};
+}
+
+// Padding can make a matrix's panels larger than the matrix. Such a batch takes several launches that share
+// the panels' memory, to keep the workspace within the input's size.
+int64_t matrices_per_launch(const Problem& problem, const WideGeometry& geometry) {
+  const int64_t budget =
+      (4 * problem.m * problem.n - 2 * kCounterBytes) * problem.batch + kSpareWorkspaceBytes;
+  const int64_t most = std::min(budget / std::max<int64_t>(geometry.published_tiles() * kTileBytes, 1),
+                                kMaxTasksPerLaunch / std::max(geometry.strips, geometry.row_tiles));
+  return ceil_div(problem.batch, ceil_div(problem.batch, std::max<int64_t>(most, 1)));
+}
+
+Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
+  const WideGeometry geometry(problem, gpu, config);
+  std::vector<WideLaunch> passes = {{problem, geometry}};
+  if (problem.operation == Operation::kQr && problem.q_columns() > 0)
+    passes.push_back({problem, geometry, true});
+  Schedule schedule{.uses_halves = true};
+  for (const WideLaunch& pass : passes) schedule.kernels.push_back(kernel_of(pass));
+
+  const int64_t per_launch = matrices_per_launch(problem, geometry);
+  const int64_t counters_bytes = round_up((per_launch + 1) * kCounterBytes, 256);
+  const int64_t teams = gpu.sm_count / geometry.team;
+  schedule.zeroed_bytes = ceil_div(problem.batch, per_launch) * std::ssize(passes) * counters_bytes;
+  const int64_t panels_offset_bytes =
+      schedule.zeroed_bytes + round_up(teams * 4 * WideGeometry::kTeamWords, 256);
+  schedule.workspace_bytes = panels_offset_bytes + per_launch * geometry.published_tiles() * kTileBytes;
+  for (int64_t first = 0; first < problem.batch; first += per_launch) {
+    for (int kernel = 0; kernel < std::ssize(passes); ++kernel) {
+      WideLaunch pass = passes[kernel];
+      pass.first_matrix = first;
+      pass.batch = std::min(per_launch, problem.batch - first);
+      pass.counters_offset_bytes = std::ssize(schedule.launches) * counters_bytes;
+      pass.teams_offset_bytes = schedule.zeroed_bytes;
+      pass.panels_offset_bytes = panels_offset_bytes;
+      Launch launch{
+          .kernel = kernel,
+          .blocks = static_cast<uint32_t>(std::min(teams, pass.batch * pass.strips()) * geometry.team),
+          .overlaps_previous = true};
+      [[maybe_unused]] const WideParameters parameters(Signature(launch.arguments), pass);
+      schedule.launches.push_back(launch);
+    }
+  }
+  return schedule;
+}
+
+std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
+  if (problem.positive) return std::nullopt;
+  return schedule(problem, gpu, config);
+}
+
+}  // namespace
+
+Template wide_template() {
+  return {.name = "wide",
+          .configs = configs,
+          .estimate_microseconds = estimate,
+          .schedule = schedule,
+          .qr_schedule = qr_schedule,
+          .has_size_classes = true,
+          .twin = Config{"strip", {{"panel_width", 16}}}};
+}
+
+}  // namespace qrjit::templates

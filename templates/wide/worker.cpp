@@ -1,0 +1,157 @@
+#include "templates/wide/worker.h"
+
+#include "templates/size_class.h"
+
+namespace qrjit::templates {
+namespace {
+
+constexpr int kWidth = WideGeometry::kWidth;
+constexpr int kTileElements = WideGeometry::kTileElements;
+// A warp moves so many lines of a buffer at a time.
+constexpr int kLines = 16;
+
+GlobalMatrix lines_of(const GlobalMatrix& tile, const Value& first) {
+  return tile.contiguous_axis == kRows ? tile.from(0, first) : tile.from(first, 0);
+}
+
+StoredTile buffer_of(const MatrixBatch& batch, const Pointer& memory, int lines) {
+  const StoredTile tile(memory, lines, kWidth, Format::kSwizzled);
+  return batch.contiguous_axis == kRows ? tile.t() : tile;
+}
+
+}  // namespace
+
+// Shared memory has room for 14 tiles, of which a sum takes two, or three in a cluster.
+int feed_depth(const WideGeometry& geometry) { return geometry.team == 1 ? 6 : 5; }
+
+WideParameters::WideParameters(Signature s, const WideLaunch& launch)
+    : selection(s, launch.problem, launch.first_matrix) {
+  using Kind = Argument::Kind;
+  const Problem& problem = launch.problem;
+  const WideGeometry& geometry = launch.geometry;
+  const int64_t first = launch.first_matrix;
+  input = s.matrices("a", Type::kF32, Kind::kInput, problem.a, first);
+  output = launch.writes_r() ? s.matrices("r", Type::kF32, Kind::kR, problem.r, first)
+                             : s.matrices("h", Type::kF32, Kind::kOutput, problem.h, first);
+  if (problem.operation == Operation::kGeqrf)
+    tau = s.vectors("tau", Type::kF32, Kind::kTau, problem.tau_stride, first);
+  batch = s.integer("batch", launch.batch);
+  // No strip of Q waits for another, so all those of a matrix run together and share its V in the L2 cache.
+  window =
+      s.integer("window", geometry.window(launch.batch, launch.forms_q ? launch.strips() : geometry.depth));
+  strips = s.integer("strips", launch.strips());
+  m = s.integer("m", problem.m);
+  n = s.integer("n", launch.forms_q ? problem.q_columns() : problem.n);
+  output_rows = s.integer("output_rows", launch.writes_r() ? problem.r_rows() : problem.m);
+  reflectors = s.integer("reflectors", reflector_count(problem));
+  published_panels = s.integer("published_panels", geometry.published_panels);
+  published_tiles = s.integer("published_tiles", geometry.published_tiles(), Type::kI64);
+  scale_exponent = s.integer("scale_exponent", column_exponent(largest_of_class(problem).m));
+  counters = s.pointer("counters", Type::kI32, {Kind::kWorkspace, launch.counters_offset_bytes});
+  teams = s.pointer("teams", Type::kI32, {Kind::kWorkspace, launch.teams_offset_bytes});
+  panels = s.pointer("panels", Type::kF32, {Kind::kWorkspace, launch.panels_offset_bytes});
+}
+
+WideWorker::WideWorker(Kernel& kernel, const WideLaunch& its_launch)
+    : k(kernel),
+      launch(its_launch),
+      parameters(Signature(k), launch),
+      group(k, WideGeometry::kGroupWarps),
+      layout(group.fragments(kWidth, kWidth)),
+      feed(group, feed_depth(launch.geometry)),
+      team(group, launch.geometry.team),
+      column_room(team.allocate(Type::kF32, kWidth)),
+      inverse_scales(allocate_shared(k, Type::kF32, kWidth)),
+      buffers_(allocate_shared(k, Type::kF32, 0)),
+      any_marked_(parameters.selection.wait_for_marks()) {}
+
+// The first turn has nothing to write out, and the last nothing to fetch.
+void WideWorker::run(const std::function<void(const WideTask&)>& work) const {
+  draw([] {});
+  team.sync();
+  const Variable matrix(k, 0);
+  const Variable strip(k, 0);
+  const Variable rows(k, 0);
+  k.while_do(
+      [&] {
+        const WideTask next = drawn_task();
+        swap({*matrix, *strip, *rows}, next);
+        matrix.set(next.matrix);
+        strip.set(next.strip);
+        rows.set(next.rows);
+        wait_for_copies(k, 0);
+        return next.matrix < parameters.batch;
+      },
+      [&] {
+        work({*matrix, *strip, *rows});
+      });
+  team.sync();
+}
+
+void WideWorker::draw(const Kernel::Body& meanwhile) const {
+  const Value draws = (team.rank() == 0) & (k.thread() == k.threads() - 1);
+  const Variable ticket(k, 0);
+  k.if_then(draws, [&] { ticket.set(fetch_add(parameters.counters, 1)); });
+  meanwhile();
+  store_if(draws, team_words() + kTileElements, {*ticket});
+}
+
+// The matrices of a window take turns, strip by strip. Q's last strips have the most to do, and go first.
+WideTask WideWorker::drawn_task() const {
+  const WideParameters& p = parameters;
+  const Value ticket = uniform((team_words() + kTileElements).load());
+  const Value first = ticket / (p.window * p.strips) * p.window;
+  const Value size = max(min(p.batch - first, p.window), 1);
+  const Value turn = (ticket - first * p.strips) / size;
+  const Value matrix = min(first + ticket - first * p.strips - turn * size, p.batch - 1);
+  const Value is_left = ticket < p.batch * p.strips;
+  return {where(is_left, matrix, p.batch), launch.forms_q ? p.strips - 1 - turn : turn,
+          where(is_left & !p.selection.skips(any_marked_, matrix), p.m, 0)};
+}
+
+StoredTile WideWorker::arrived(const Value& tile) const {
+  return buffer_of(parameters.input, buffers_, kWidth).next(tile);
+}
+
+StoredTile WideWorker::leaving(const Value& tile) const {
+  return buffer_of(parameters.output, buffers_, kWidth).next(tile);
+}
+
+// A warp writes out a few lines of a buffer, and starts to fetch the next strip's in their place.
+void WideWorker::swap(const WideTask& done, const WideTask& next) const {
+  constexpr int kParts = kWidth / kLines;
+  const WideParameters& p = parameters;
+  const GlobalMatrix from =
+      p.input.of(min(next.matrix, p.batch - 1), next.rows, p.n).from(0, next.strip * kWidth);
+  const GlobalMatrix to =
+      p.output.of(done.matrix, min(done.rows, p.output_rows), p.n).from(0, done.strip * kWidth);
+  k.loop(warp_index(k), tiles() * kParts, k.warps(), [&](const Value& part) {
+    const auto its_lines = [&](const GlobalMatrix& strip) {
+      return lines_of(strip.from(in_strip(part / kParts) * kWidth, 0), part % kParts * kLines);
+    };
+    k.if_then(done.rows > 0,
+              [&] { copy(its_lines(to), buffer_of(p.output, buffers_, kLines).next(part), 32); });
+    sync_warp(k);
+    if (!launch.forms_q) copy_async(buffer_of(p.input, buffers_, kLines).next(part), its_lines(from), 32);
+  });
+  commit_copies(k);
+}
+
+Pointer WideWorker::team_words() const {
+  return parameters.teams + k.block() / team.blocks() * WideGeometry::kTeamWords;
+}
+
+Pointer WideWorker::arrivals(const WideTask& task) const {
+  return parameters.counters + (task.matrix + 1) * WideGeometry::kCounterWords;
+}
+
+StoredTile WideWorker::t(const WideTask& task, const Value& panel) const {
+  return StoredTile(parameters.panels, kWidth, kWidth, Format::kHalves)
+      .next(task.matrix * parameters.published_tiles + WideGeometry::first_tile_of(panel, row_tiles()));
+}
+
+StoredTile WideWorker::v(const WideTask& task, const Value& panel, const Value& tile) const {
+  return t(task, panel).next(in_strip(tile) - panel + 1);
+}
+
+}  // namespace qrjit::templates

@@ -1,0 +1,101 @@
+#pragma once
+
+#include "codegen/groups/cluster_team.h"
+#include "codegen/groups/feed.h"
+#include "templates/compose/row_guard.h"
+#include "templates/wide/geometry.h"
+
+namespace qrjit::templates {
+
+// One launch. Nothing in a kernel depends on the sizes, but for its slots.
+struct WideLaunch {
+  Problem problem;
+  WideGeometry geometry;
+  bool forms_q = false;  // From the panels that the launch before has published.
+  int64_t first_matrix = 0;
+  int64_t batch = 0;
+  int64_t counters_offset_bytes = 0;
+  int64_t teams_offset_bytes = 0;
+  int64_t panels_offset_bytes = 0;
+
+  bool writes_r() const { return problem.operation == Operation::kQr && !forms_q; }
+  int64_t strips() const {
+    return forms_q ? ceil_div(problem.q_columns(), WideGeometry::kWidth) : geometry.strips;
+  }
+};
+
+struct WideParameters {
+  WideParameters(Signature s, const WideLaunch& launch);
+
+  Selection selection;
+  MatrixBatch input;
+  MatrixBatch output;
+  BatchStart tau;
+  Value batch, window, strips;
+  Value m, n, output_rows, reflectors, published_panels, published_tiles, scale_exponent;
+  Pointer counters, teams, panels;
+};
+
+// A strip of a matrix. One that is not for this launch has no rows.
+struct WideTask {
+  Value matrix;
+  Value strip;
+  Value rows;
+};
+
+// What the two kernels share: a team that takes strips until none is left, and moves them through buffers.
+//
+// Tasks come from a counter, in an order in which each follows those it needs. A team waits only for earlier
+// tasks, which running teams hold, so nothing deadlocks however few teams the GPU admits.
+//
+// A block numbers its own tiles from 0. A warpgroup's slot holds tile 2 slot + its index.
+class WideWorker {
+ public:
+  WideWorker(Kernel& kernel, const WideLaunch& its_launch);
+
+  // `work` finds its strip in the buffers, and leaves the result there. It must call draw(), and then
+  // team.sync().
+  void run(const std::function<void(const WideTask&)>& work) const;
+  void draw(const Kernel::Body& meanwhile) const;
+
+  int tiles() const { return WideGeometry::kGroups * launch.geometry.slots; }
+  Value tile_in(int slot) const { return group.index() + WideGeometry::kGroups * slot; }
+  // From the block's numbers to the strip's, and back to the block's first tile from there on.
+  Value in_strip(const Value& tile) const { return tile * team.blocks() + team.rank(); }
+  Value first_from(const Value& tile_of_strip) const {
+    return (tile_of_strip + (team.blocks() - 1) - team.rank()) / team.blocks();
+  }
+  Value row_tiles() const { return ceil_div(parameters.m, WideGeometry::kWidth); }
+
+  // A buffer for each tile, in the order of the input or of the output. They overlap what is allocated later.
+  StoredTile arrived(const Value& tile) const;
+  StoredTile leaving(const Value& tile) const;
+
+  Pointer team_words() const;
+  Pointer arrivals(const WideTask& task) const;
+  // A published panel's T, and the tile of its V that goes with a tile of the block.
+  StoredTile t(const WideTask& task, const Value& panel) const;
+  StoredTile v(const WideTask& task, const Value& panel, const Value& tile) const;
+
+  Kernel& k;
+  const WideLaunch& launch;
+  WideParameters parameters;
+  Group group;
+  Layout layout;  // Of a tile's transpose in registers.
+  Feed feed;
+  ClusterTeam team;
+  ClusterTeam::Room column_room;
+  Pointer inverse_scales;  // Of the strip's columns.
+
+ private:
+  WideTask drawn_task() const;
+  void swap(const WideTask& done, const WideTask& next) const;
+
+  Pointer buffers_;
+  Value any_marked_;
+};
+
+// The buffers of a warpgroup's Feed.
+int feed_depth(const WideGeometry& geometry);
+
+}  // namespace qrjit::templates

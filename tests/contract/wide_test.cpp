@@ -1,0 +1,36 @@
+// The wide template's parts that only matrices of several tiles reach.
+#include <gtest/gtest.h>
+
+#include "tests/contract/harness.h"
+#include "tests/contract/job.h"
+
+namespace qrjit::contract {
+namespace {
+
+class Wide : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (device().gpu().compute_capability != 90) GTEST_SKIP() << "the template needs Hopper";
+  }
+};
+
+TEST_F(Wide, FillsEverySlotOfABlockOrATeam) {
+  expect_right({"2x512x200 range=column config=wide:team=1", "1x1100x135 range=column config=wide:team=3",
+                "1x4100x70 in=col out=row range=column config=wide:team=16"});
+}
+
+TEST_F(Wide, TakesMoreStripsThanItHasTeamsAndStripsWithNoPanel) {
+  expect_right({"34x130x70 range=column config=wide:team=2", "2x130x333 range=column config=wide:team=2"});
+}
+
+TEST_F(Wide, FormsQFromThePanelsThatItPublished) {
+  const std::string config = " config=wide:rows=256,columns=256,team=2";
+  for (const Family family : {Family::kRankDeficient, Family::kStepped}) {
+    expect_right({"2x200x150 op=qr" + config, "2x131x200 op=qr positive=1" + config}, {family, 2});
+  }
+  expect_right(
+      {"2x200x70 op=qr mode=complete range=column" + config, "2x200x130 op=qr mode=r range=column" + config});
+}
+
+}  // namespace
+}  // namespace qrjit::contract
