@@ -21,8 +21,7 @@ std::vector<PlanRequest> with_qr(const std::vector<PlanRequest>& requests) {
 class WarmCommand final : public Command {
  public:
   explicit WarmCommand(Parser& parser) : requests_(parser), plans_(parser), gpus_(parser) {
-    parser.text("--up-to", bounds_,
-                "MxN: the size classes of all matrices up to that, for use with QRJIT_SIZE_CLASSES=1");
+    parser.text("--up-to", bounds_, "MxN: all matrices up to that, at any batch size");
   }
 
   int run() override {

@@ -115,7 +115,7 @@ def warm(
 
     With no `operation` it is for `geqrf` and `qr`. `gpus` names models or architectures, such as "H100" or
     "sm_80", which need not be present; by default it is `device`. With `up_to` each shape stands for all
-    with no more rows and columns, at any batch size, under QRJIT_SIZE_CLASSES=1.
+    with no more rows and columns, at any batch size.
     """
     _check_list("warm", "shapes", shapes)
     _check_list("warm", "gpus", gpus)

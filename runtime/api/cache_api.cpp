@@ -10,6 +10,7 @@
 #include "runtime/planning/config_text.h"
 #include "runtime/planning/planner.h"
 #include "runtime/planning/problem.h"
+#include "runtime/planning/rule.h"
 #include "runtime/planning/size_classes.h"
 
 namespace qrjit {
@@ -64,6 +65,17 @@ std::vector<PlanRequest> requests_up_to(const GpuInfo& gpu, const PlanRequest& b
     const size_t known = seen.size();
     seen.insert(kernels[i].begin(), kernels[i].end());
     if (seen.size() > known) needed.push_back(requests[i]);
+  }
+  // The shipped table's shapes have kernels of their own.
+  for (const runtime::Rule::MeasuredShape& measured : runtime::shipped_rule().shapes) {
+    PlanRequest request = bounds;
+    std::tie(request.problem.batch, request.problem.m, request.problem.n) =
+        std::tie(measured.shape.batch, measured.shape.m, measured.shape.n);
+    if (request.problem.m <= bounds.problem.m && request.problem.n <= bounds.problem.n &&
+        runtime::is_in_table(
+            runtime::template_problem(runtime::resolve(request.problem), bounds.options.range), target)) {
+      needed.push_back(request);
+    }
   }
   return needed;
 }

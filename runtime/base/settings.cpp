@@ -27,10 +27,11 @@ uint64_t parse_byte_size(const std::string& text) {
 namespace runtime {
 namespace {
 
-bool flag_variable(const char* name) {
+bool flag_variable(const char* name, bool unset = false) {
   const std::string value = lower_case(trim(environment_variable(name)));
+  if (value.empty()) return unset;
   if (value == "1" || value == "true" || value == "on" || value == "yes") return true;
-  if (value.empty() || value == "0" || value == "false" || value == "off" || value == "no") return false;
+  if (value == "0" || value == "false" || value == "off" || value == "no") return false;
   throw invalid_argument(std::string(name) + " is '" + value + "': use 1 or 0");
 }
 
@@ -43,7 +44,7 @@ std::string environment_variable(const char* name) {
 
 Settings::Settings()
     : no_compile(flag_variable("QRJIT_NO_COMPILE")),
-      size_classes(flag_variable("QRJIT_SIZE_CLASSES")),
+      size_classes(flag_variable("QRJIT_SIZE_CLASSES", true)),
       verbose(flag_variable("QRJIT_LOG")),
       record_file(environment_variable("QRJIT_RECORD")) {
   std::error_code error;  // The process may change its working directory later.

@@ -22,7 +22,7 @@ struct Settings {
   cache::Folder folder = cache::Folder::from_environment();
   uint64_t max_cache_bytes = uint64_t{1} << 30;
   bool no_compile = false;
-  bool size_classes = false;
+  bool size_classes = true;
   bool verbose = false;
   std::filesystem::path record_file;
   std::vector<std::filesystem::path> tuning_files;

@@ -106,7 +106,7 @@ Choice choose(const GpuInfo& info, const PlanRequest& request, const Config& pin
       warn("the tuned configuration " + tuned + " no longer fits " + format_shape(request.problem) +
            ": sweep it again");
     }
-    if (tuning->wants_size_classes()) {
+    if (tuning->wants_size_classes() && !is_in_table(problem, gpu)) {
       if (auto config = classed_config(whole, gpu)) return {*config, PlanSource::kRule};
     }
   }
@@ -129,6 +129,11 @@ std::optional<Config> if_it_still_fits(const templates::Problem& problem, const 
   }
 }
 
+bool is_in_table(const templates::Problem& problem, const templates::Gpu& gpu) {
+  const templates::Problem part = templates::configured_part(problem);
+  return shipped_rule().applies_to(part, gpu) && !shipped_rule().measured_best(part, gpu).empty();
+}
+
 std::optional<Config> classed_config(templates::Problem problem, const templates::Gpu& gpu) {
   if (templates::is_general(problem)) return std::nullopt;
   const templates::SizeClass size_class = usual_class(problem);
@@ -136,8 +141,13 @@ std::optional<Config> classed_config(templates::Problem problem, const templates
   if (size > kLargestClass) return std::nullopt;
   problem.size_class = size_class;
   const Config usual = exact_choice(templates::largest_of_class(problem), gpu).config;
-  if (templates::has_size_classes(usual.name)) return templates::with_class(usual, size_class);
-  if (size > kAlwaysClassed) return std::nullopt;
+  const bool has_classes = templates::has_size_classes(usual.name);
+  if (size > kAlwaysClassed &&
+      (!has_classes || templates::estimate_microseconds(templates::largest_of_class(problem), gpu, usual) >
+                           kRepaysExactMicroseconds)) {
+    return std::nullopt;
+  }
+  if (has_classes) return templates::with_class(usual, size_class);
   return templates::complete_config(problem, gpu, templates::with_class({}, size_class));
 }
 

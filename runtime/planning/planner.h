@@ -24,10 +24,13 @@ struct Blueprint {
 std::optional<templates::Config> if_it_still_fits(const templates::Problem& problem,
                                                   const templates::Gpu& gpu, const std::string& text);
 
+// Whether the shipped table has the problem's shape, which then gets kernels of its own.
+bool is_in_table(const templates::Problem& problem, const templates::Gpu& gpu);
+
 // The usual size class's configuration, or none if the problem is better off without one.
 std::optional<templates::Config> classed_config(templates::Problem problem, const templates::Gpu& gpu);
 
-// With no `tuning`, the choice that a user who never swept would get.
+// With no `tuning`, the choice that a user who never swept would get without size classes.
 Blueprint make_blueprint(const GpuInfo& gpu, const PlanRequest& request, const UserTuning* tuning);
 
 // The blueprint for a plan that is about to be made, which the session records and logs.

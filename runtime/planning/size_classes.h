@@ -9,8 +9,9 @@
 namespace qrjit::runtime {
 
 // Up to this many rows and columns every problem has a size class. A larger one may be better off with a
-// template that needs none.
+// template that needs none, or take so long that a few thousand calls repay kernels of its own.
 inline constexpr int64_t kAlwaysClassed = 1024;
+inline constexpr double kRepaysExactMicroseconds = 1000;
 
 inline constexpr int64_t kLargestClass = int64_t{1} << 16;
 

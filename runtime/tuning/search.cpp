@@ -40,7 +40,8 @@ std::vector<Contender> contenders(const Device& device, const Problem& problem, 
   std::vector<Contender> found;
   for (const UserTuning* tuning : {static_cast<UserTuning*>(nullptr), &device.session().tuning}) {
     Blueprint plan = make_blueprint(device.gpu(), request, tuning);
-    if (found.empty() || found.front().config != plan.info.config) {
+    if (found.empty() ||
+        (plan.info.source == PlanSource::kTuned && found.front().config != plan.info.config)) {
       found.push_back({plan.info.config, std::move(plan.schedule)});
     }
   }

@@ -45,6 +45,7 @@ TEST(SizeClasses, TakeEveryOperationAndAnySmallerMatrix) {
        {"2x48x64", "2x47x18", "2x18x47", "2x1x1"}},
       {"op=orgqr in=col config=strip:rows=64,columns=48", {"2x64x48", "2x35x34", "2x3x2"}},
       {"op=lstsq k=2 type=f64 config=strip:rows=48,columns=32", {"2x41x19"}},
+      {"op=qr range=column config=wide:rows=192,columns=96,team=1", {"2x192x96", "2x129x65", "2x3x2"}},
       {"in=col config=strip:rows=384,columns=96,team=2,warps=4,gram=1", {"1x384x65", "1x66x70", "1x5x33"}}};
   for (const auto& [plan, shapes] : shapes_of_plans) {
     for (std::string request : shapes) expect_right({request.append(" " + plan)});
@@ -65,8 +66,6 @@ TEST(SizeClasses, NameWhatDoesNotFit) {
 
 class ClassedPlans : public test::Sandbox {
  protected:
-  ClassedPlans() { set("QRJIT_SIZE_CLASSES", "1"); }
-
   std::map<std::string, codegen::KernelSource> kernels_of(const std::vector<PlanRequest>& requests) const {
     const runtime::UserTuning tuning{runtime::Settings()};
     std::map<std::string, codegen::KernelSource> kernels;
@@ -85,6 +84,18 @@ class ClassedPlans : public test::Sandbox {
   std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): the cases must repeat.
 };
 
+TEST_F(ClassedPlans, AreTheDefaultButForShippedShapesAndLongJobs) {
+  const auto is_classed = [&](const std::string& text) {
+    return describe_plan(gpu_, parse_request(text).problem).config.find("rows=") != std::string::npos;
+  };
+  EXPECT_TRUE(is_classed("41x175"));
+  EXPECT_TRUE(is_classed("1x3000x200"));
+  EXPECT_FALSE(is_classed("40x176"));
+  EXPECT_FALSE(is_classed("900x3000x200"));
+  set("QRJIT_SIZE_CLASSES", "0");
+  EXPECT_FALSE(is_classed("41x175"));
+}
+
 TEST_F(ClassedPlans, ATensorNetworksShapesNeedFewKernels) {
   std::vector<PlanRequest> requests(150, parse_request("1x1 op=qr type=f64"));
   for (PlanRequest& request : requests) {
@@ -99,10 +110,11 @@ TEST_F(ClassedPlans, WarmingUpToASizeLeavesNothingToCompile) {
     const PlanRequest bounds = parse_request(text);
     const auto warmed = kernels_of(requests_up_to(gpu_, bounds));
     for (int i = 0; i < 200; ++i) {
+      // The first is in the shipped table.
       PlanRequest request = bounds;
-      request.problem.batch = up_to(int64_t{1} << up_to(20));
-      request.problem.m = up_to(bounds.problem.m);
-      request.problem.n = up_to(bounds.problem.n);
+      request.problem.batch = i == 0 ? 20 : up_to(int64_t{1} << up_to(20));
+      request.problem.m = i == 0 ? 32 : up_to(bounds.problem.m);
+      request.problem.n = i == 0 ? 32 : up_to(bounds.problem.n);
       for (const auto& kernel : kernels_of({request}))
         EXPECT_TRUE(warmed.contains(kernel.first)) << kernel.first << " of " << format_request(request);
     }

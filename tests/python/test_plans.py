@@ -201,5 +201,5 @@ def test_warming_up_to_a_size_serves_every_smaller_tensor(tmp_path):
             q, r = qrjit.qr(a)
             torch.testing.assert_close(q @ r, a)
     """
-    variables = {"QRJIT_SIZE_CLASSES": "1", "QRJIT_NO_COMPILE": "1", "QRJIT_CACHE_DIR": str(tmp_path)}
+    variables = {"QRJIT_NO_COMPILE": "1", "QRJIT_CACHE_DIR": str(tmp_path)}
     run_python(source, QRJIT_DEVICE="sim", **variables)

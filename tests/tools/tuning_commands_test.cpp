@@ -23,9 +23,8 @@ class TuningCommands : public Program {
 TEST_F(TuningCommands, WarmUpToASizeServesARunWithSizeClasses) {
   expect_refusal("warm --up-to 4 --gpu H100", "rows and columns");
   output_of("warm --up-to 4x3 --gpu H100 --op geqrf");
-  EXPECT_THAT(
-      output_of("check --shapes 3x2x3 70x4x1 --cases dense", "QRJIT_SIZE_CLASSES=1 QRJIT_NO_COMPILE=1"),
-      HasSubstr("2 of 2 passed"));
+  EXPECT_THAT(output_of("check --shapes 3x2x3 70x4x1 --cases dense", "QRJIT_NO_COMPILE=1"),
+              HasSubstr("2 of 2 passed"));
 }
 
 TEST_F(TuningCommands, WarmReadsWhatARunRecordedAndTheCacheCanBeLookedAfter) {

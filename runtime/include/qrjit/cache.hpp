@@ -33,8 +33,8 @@ std::string format_request(const PlanRequest& request);
 // One request a line, with blank lines, # comments and optionally "version=1". An error names the line.
 std::vector<PlanRequest> parse_request_list(const std::string& text, const PlanRequest& defaults = {});
 
-// A few requests that have every kernel which `bounds`, a geqrf or a qr, needs on `gpu` under
-// QRJIT_SIZE_CLASSES=1 with any m and n up to its own, and any batch size.
+// Requests that have every kernel which `bounds`, a geqrf or a qr, needs on `gpu` with
+// any m and n up to its own, and any batch size.
 std::vector<PlanRequest> requests_up_to(const GpuInfo& gpu, const PlanRequest& bounds);
 
 struct WarmProgress {
