@@ -20,6 +20,12 @@ Number operator-(const Number& x) {
   return result;
 }
 
+Number operator+(const Number& a, const Number& b) {
+  Number result = a;
+  for (size_t i = 0; i < a.parts.size(); ++i) result.parts[i] = a.parts[i] + b.parts[i];
+  return result;
+}
+
 Number operator*(const Number& x, const Value& real) {
   Number result = x;
   for (Value& part : result.parts) part = part * real;

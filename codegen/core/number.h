@@ -18,6 +18,7 @@ struct Number {
 Number conj(const Number& x);
 Number conj_if(const Value& condition, const Number& x);
 Number operator-(const Number& x);
+Number operator+(const Number& a, const Number& b);
 Number operator*(const Number& x, const Value& real);
 Number operator/(const Number& x, const Value& real);
 Number operator*(const Number& a, const Number& b);

@@ -60,12 +60,21 @@ StoredTile GlobalMatrix::buffer_at(const Pointer& memory, int rows, int columns)
                                      : StoredTile(memory, columns, rows, Format::kSwizzled).t();
 }
 
-Tile load(const GlobalMatrix& from, const Layout& layout) {
+Tile load(const GlobalMatrix& from, const Layout& layout) { return load_runs(from, layout, 1); }
+
+Tile load_runs(const GlobalMatrix& from, const Layout& layout, int run) {
   Values entries;
-  for_runs(from, layout, 1, [&](int, const Pointer& entry, const Value& is_inside) {
-    entries.push_back(load_if(is_inside, entry, 1)[0]);
+  for_runs(from, layout, run, [&](int, const Pointer& entry, const Value& is_inside) {
+    for (const Value& loaded : load_if(is_inside, entry, run)) entries.push_back(loaded);
   });
   return {layout, entries};
+}
+
+void store_runs(const GlobalMatrix& to, const Tile& tile, int run) {
+  const Values& entries = tile.entries();
+  for_runs(to, tile.layout(), run, [&](int i, const Pointer& entry, const Value& is_inside) {
+    store_if(is_inside, entry, Values(entries.begin() + i, entries.begin() + i + run));
+  });
 }
 
 void store(const GlobalMatrix& to, const Tile& tile, const std::optional<Tile>& mask) {
@@ -86,12 +95,8 @@ void copy_async(const StoredTile& to, const GlobalMatrix& from, int threads) {
 }
 
 void copy(const GlobalMatrix& to, const StoredTile& from, int threads) {
-  with_widest_runs(to, from, threads, [&](const Layout& layout, int run) {
-    const Values entries = load(from, layout).entries();
-    for_runs(to, layout, run, [&](int i, const Pointer& entry, const Value& is_inside) {
-      store_if(is_inside, entry, Values(entries.begin() + i, entries.begin() + i + run));
-    });
-  });
+  with_widest_runs(to, from, threads,
+                   [&](const Layout& layout, int run) { store_runs(to, load(from, layout), run); });
 }
 
 }  // namespace qrjit::codegen

@@ -27,6 +27,11 @@ struct GlobalMatrix {
 Tile load(const GlobalMatrix& from, const Layout& layout);
 void store(const GlobalMatrix& to, const Tile& tile, const std::optional<Tile>& mask = {});
 
+// One access for each `run` consecutive registers, which hold neighbours in memory. Each run must be aligned
+// to its size, and lie wholly inside the matrix or outside it.
+Tile load_runs(const GlobalMatrix& from, const Layout& layout, int run);
+void store_runs(const GlobalMatrix& to, const Tile& tile, int run);
+
 // Coalesced copies by `threads` threads, 16 bytes at a time where the device finds that it can. The first
 // finishes as copy_async() does.
 void copy_async(const StoredTile& to, const GlobalMatrix& from, int threads);

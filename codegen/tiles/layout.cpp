@@ -82,6 +82,15 @@ Layout Layout::shortened(Axis axis, int size) const {
   throw InternalError("a slice of a tile must keep all its threads");
 }
 
+Layout Layout::split(Axis axis, int parts) const {
+  Layout wider = *this;
+  for (std::vector<Digit>* digits : {&wider.registers_, &wider.threads_}) {
+    for (Digit& digit : *digits) digit.stride *= digit.axis == axis ? parts : 1;
+  }
+  wider.registers_.insert(wider.registers_.begin(), {parts, axis, 1});
+  return {wider.registers_, wider.threads_};
+}
+
 Place<Value> Layout::origin(Kernel& k) const {
   Place<Value> place = {k.constant(Type::kI32, 0), k.constant(Type::kI32, 0)};
   int weight = 1;

@@ -51,6 +51,8 @@ class Layout {
   Layout t() const;
   // The layout of a part that is `size` long on `axis`, whose highest digit must be a register's.
   Layout shortened(Axis axis, int size) const;
+  // With each entry replaced by `parts` neighbours along `axis`, in consecutive registers.
+  Layout split(Axis axis, int parts) const;
 
   // An entry's place is the sum of these two.
   Place<Value> origin(Kernel& k) const;
