@@ -55,6 +55,11 @@ Problem with_batch(Problem problem, int64_t batch) {
   return problem;
 }
 
+bool is_meant_for(const Template& entry, const Problem& problem) {
+  if (entry.name == "registers") return !needs_general_template(problem);
+  return (entry.name == "general") == is_general(problem);
+}
+
 // These parameters are left out where they are zero, so a configuration that lacks only them is complete.
 bool adds_only_options(const Config& partial, Config config) {
   for (const char* key : {"gram", "fold"}) {
@@ -69,7 +74,7 @@ std::vector<Config> offered_configs(const Problem& problem, const Gpu& gpu, cons
   std::vector<Config> configs;
   for (const Template& entry : all_templates()) {
     if (!partial.name.empty() && &entry != &find_template(partial.name)) continue;
-    if ((entry.name == "general") != is_general(problem)) continue;
+    if (!is_meant_for(entry, problem)) continue;
     if (problem.size_class && !entry.has_size_classes) continue;
     const std::vector<Config> own = entry.configs(largest_of_class(configured_part(problem)), gpu);
     configs.insert(configs.end(), own.begin(), own.end());
@@ -171,8 +176,12 @@ Schedule compose(const Problem& problem, const Gpu& gpu, const Config& config) {
                    complete_config(with_batch(part, typical_batch(problem, gpu, config)), gpu,
                                    with_class({}, part.size_class)));
   };
-  if (problem.operation == Operation::kLeastSquares)
-    return compose_least_squares(problem, gpu, configured(), by_cost_model);
+  if (problem.operation == Operation::kLeastSquares) {
+    const std::optional<Schedule> own = entry.least_squares_schedule != nullptr
+                                            ? entry.least_squares_schedule(problem, gpu, config)
+                                            : std::nullopt;
+    return own ? *own : compose_least_squares(problem, gpu, configured(), by_cost_model);
+  }
   if (problem.operation != Operation::kQr) return configured();
 
   if (entry.qr_schedule != nullptr && entry.qr_schedule(problem, gpu, config)) {

@@ -87,9 +87,17 @@ inline int64_t reflector_count(const Problem& problem) {
   return takes_reflectors(problem) ? problem.reflectors : std::min(problem.m, problem.n);
 }
 
+// Such a problem is not composed from a geqrf: one template takes it whole.
 inline bool is_general(const Problem& problem) {
   return problem.complex || problem.pivoting ||
          (problem.operation == Operation::kLeastSquares && problem.m < problem.n);
+}
+
+// No other template takes these, and so they have no size class.
+inline bool needs_general_template(const Problem& problem) {
+  const bool solves = problem.operation == Operation::kLeastSquares;
+  return is_general(problem) && (std::min({problem.m, problem.n, reflector_count(problem)}) == 0 ||
+                                 (solves && (problem.pivoting || problem.m < problem.n)));
 }
 
 // What a template may assume of the GPU.

@@ -23,7 +23,8 @@ struct Argument {
     kRowMarks,
     kPivots,
     kLeading,
-    kRcond
+    kRcond,
+    kResiduals
   };
   Kind kind = Kind::kInteger;
   int64_t value = 0;
@@ -47,7 +48,8 @@ struct Schedule {
   int64_t zeroed_bytes = 0;     // This prefix of the workspace is cleared before the first launch.
   // A composition moves the cleared prefix and the rest apart, so no one argument may reach into both.
 
-  bool uses_halves = false;  // Whether any product is in split FP16, with no guard.
+  bool uses_halves = false;    // Whether any product is in split FP16, with no guard.
+  bool has_residuals = false;  // Whether least squares writes to kResiduals, unless that is null.
 };
 
 }  // namespace qrjit::templates

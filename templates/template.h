@@ -33,7 +33,7 @@ Template strip_template();
 Template wide_template();
 Template streaming_template();
 Template blocked_template();
-// It takes the problems that is_general() names, whole, and the others take none of those.
+// It takes the problems that is_general() names, whole. Of the others, only registers takes any of those.
 Template general_template();
 
 }  // namespace qrjit::templates

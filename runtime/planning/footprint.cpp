@@ -28,10 +28,14 @@ size_t overwritable(Operation operation) {
 
 }  // namespace
 
-Footprint::Footprint(const Problem& problem, size_t workspace_bytes)
+Footprint::Footprint(const Problem& problem, size_t workspace_bytes, bool has_residuals)
     : spans_(spans(problem)),
       element_bytes_(element_bytes(problem)),
       workspace_bytes_(workspace_bytes),
+      real_bytes_(element_bytes_ / (is_complex(problem.scalar) ? 2 : 1)),
+      residuals_bytes_(problem.operation == Operation::kLeastSquares ? problem.batch * problem.k * real_bytes_
+                                                                     : 0),
+      has_residuals_(has_residuals),
       writes_tau_(!takes_reflectors(problem)),
       pivoting_(problem.pivoting),
       overwritable_(overwritable(problem.operation)),
@@ -52,6 +56,9 @@ Footprint::Footprint(const Problem& problem, size_t workspace_bytes)
 Footprint::Extents Footprint::check(const Arguments& arguments) const {
   if (pivoting_ && spans_.status_bytes > 0 && std::isnan(arguments.rcond))
     throw invalid_argument("rcond is NaN");
+  const size_t residuals_bytes = arguments.residuals == nullptr ? 0 : residuals_bytes_;
+  if (residuals_bytes > 0 && !has_residuals_)
+    throw invalid_argument("this plan has no residuals: see PlanInfo::has_residuals");
   Extents extents = {
       {{"input", arguments.input, spans_.input_bytes, false},
        {"operand", arguments.operand, spans_.operand_bytes, false},
@@ -62,9 +69,11 @@ Footprint::Extents Footprint::check(const Arguments& arguments) const {
        {pivoting_ ? "rank" : "status", status(arguments),
         status(arguments) == nullptr ? 0 : spans_.status_bytes, true},
        {"pivots", arguments.pivots, spans_.pivots_bytes, true},
+       {"residuals", arguments.residuals, residuals_bytes, true},
        check_workspace(arguments.workspace, arguments.workspace_bytes, workspace_bytes_)}};
   for (size_t i = 0; i < kWorkspace; ++i) {
     check_pointer(extents[i], i == kStatus || i == kPivots || i == kLeading ? sizeof(int32_t)
+                              : i == kResiduals                             ? real_bytes_
                               : pointed_bytes_[i] > 0                       ? sizeof(void*)
                                                                             : element_bytes_);
   }

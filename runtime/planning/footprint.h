@@ -12,11 +12,23 @@ namespace qrjit::runtime {
 // The memory that a call of one problem touches, and the rules that its pointers must keep.
 class Footprint {
  public:
-  enum : size_t { kInput, kOperand, kLeading, kOutput, kTau, kR, kStatus, kPivots, kWorkspace, kCount };
+  enum : size_t {
+    kInput,
+    kOperand,
+    kLeading,
+    kOutput,
+    kTau,
+    kR,
+    kStatus,
+    kPivots,
+    kResiduals,
+    kWorkspace,
+    kCount
+  };
   using Extents = std::array<Extent, kCount>;
 
   // `problem` is resolved.
-  Footprint(const Problem& problem, size_t workspace_bytes);
+  Footprint(const Problem& problem, size_t workspace_bytes, bool has_residuals = false);
 
   // Throws unless the arguments keep the rules, and allocates only then. What is overwritten in place counts
   // only as the output.
@@ -34,6 +46,9 @@ class Footprint {
   Spans spans_;
   size_t element_bytes_;
   size_t workspace_bytes_;
+  size_t real_bytes_;
+  size_t residuals_bytes_;
+  bool has_residuals_;
   bool writes_tau_;
   bool pivoting_;
   size_t overwritable_;  // What the operation allows the output to be, or kCount.

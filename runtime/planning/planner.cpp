@@ -59,11 +59,13 @@ Choice untuned_choice(const templates::Problem& problem, const templates::Gpu& g
 
 // The table and the rule know only geqrf. The registers template does a tiny qr in one kernel, where another
 // adds a launch for Q, and up to three to flip signs. On an H100 the first is worth saving up to 32 rows.
+// Least squares saves four launches.
 std::optional<Config> better_for_qr(const templates::Problem& problem, const templates::Gpu& gpu,
                                     const Config& usual) {
   constexpr const char* kWholeQr = "registers";
   const bool saves_enough =
-      problem.operation == templates::Operation::kQr && (problem.positive || problem.m <= 32);
+      problem.operation == templates::Operation::kLeastSquares ||
+      (problem.operation == templates::Operation::kQr && (problem.positive || problem.m <= 32));
   if (!saves_enough || usual.name == kWholeQr) return std::nullopt;
   std::optional<Config> config = if_it_still_fits(problem, gpu, kWholeQr);
   if (config && templates::make_schedule(problem, gpu, *config).kernels.size() > 1) config.reset();
@@ -135,7 +137,7 @@ bool is_in_table(const templates::Problem& problem, const templates::Gpu& gpu) {
 }
 
 std::optional<Config> classed_config(templates::Problem problem, const templates::Gpu& gpu) {
-  if (templates::is_general(problem)) return std::nullopt;
+  if (templates::needs_general_template(problem)) return std::nullopt;
   const templates::SizeClass size_class = usual_class(problem);
   const int64_t size = std::max(size_class.rows, size_class.columns);
   if (size > kLargestClass) return std::nullopt;
@@ -148,6 +150,7 @@ std::optional<Config> classed_config(templates::Problem problem, const templates
     return std::nullopt;
   }
   if (has_classes) return templates::with_class(usual, size_class);
+  if (templates::is_general(problem)) return std::nullopt;
   return templates::complete_config(problem, gpu, templates::with_class({}, size_class));
 }
 
@@ -180,6 +183,7 @@ Blueprint make_blueprint(const GpuInfo& gpu, const PlanRequest& request, const U
     bytes = (bytes + 3) / 4 * 4 + status_bytes;
   }
   blueprint.info.workspace_bytes = blueprint.schedule.workspace_bytes;
+  blueprint.info.has_residuals = blueprint.schedule.has_residuals;
   blueprint.info.launches = static_cast<int>(blueprint.schedule.launches.size());
   for (const codegen::KernelSource& kernel : blueprint.schedule.kernels)
     blueprint.info.kernels.push_back(kernel.name);

@@ -28,6 +28,8 @@ uint64_t value_of(const templates::Argument& argument, const Arguments& call) {
       return address_of(call.pivots);
     case templates::Argument::Kind::kLeading:
       return address_of(call.leading);
+    case templates::Argument::Kind::kResiduals:
+      return address_of(call.residuals);
     case templates::Argument::Kind::kRcond:
       return std::bit_cast<uint64_t>(call.rcond);
     case templates::Argument::Kind::kRowMarks:
@@ -45,7 +47,7 @@ Program::Program(Backend& backend, const Problem& problem, const templates::Sche
     : backend_(backend),
       kernels_(std::move(kernels)),
       launches_(schedule.launches),
-      footprint_(problem, schedule.workspace_bytes),
+      footprint_(problem, schedule.workspace_bytes, schedule.has_residuals),
       workspace_bytes_(schedule.workspace_bytes),
       zeroed_bytes_(schedule.zeroed_bytes),
       status_bytes_(spans(problem).status_bytes),

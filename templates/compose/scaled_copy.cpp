@@ -26,6 +26,13 @@ Value size_class(const Value& x) {
   return where(x == 0, 0 * exponent, exponent + 1);
 }
 
+Value exponent_for_class(const Value& largest, Type element) {
+  const int bias = traits(element).exponent_bias;
+  const int middle = bias + 1;
+  const Value safe = max(min(largest, middle + bias / 2), middle - bias / 2);
+  return where(largest == 0, largest, safe - largest);
+}
+
 int64_t segment_rows(const Problem& problem) {
   return std::max(kShortestSegment, round_up(ceil_div(problem.m, kMostSegments), kRowsInFlight));
 }
@@ -129,10 +136,7 @@ class Copier {
 
   // `threads` threads share the column, and each starts at its own row.
   void scale(const Task& task, const Value& largest, const Value& first_row, int threads) const {
-    const int bias = traits(element_).exponent_bias;
-    const int middle = bias + 1;
-    const Value safe = max(min(largest, middle + bias / 2), middle - bias / 2);
-    const Value exponent = where(largest == 0, largest, safe - largest);
+    const Value exponent = exponent_for_class(largest, element_);
     k_.if_then(first_row == 0, [&] { (exponents_ + task.place).store(exponent); });
     k_.if_then(exponent != 0, [&] {
       k_.loop(first_row, problem_.m, threads, [&](const Value& row) {
@@ -151,6 +155,10 @@ class Copier {
 };
 
 }  // namespace
+
+Value safe_range_exponent(const Value& largest) {
+  return exponent_for_class(size_class(largest), largest.type());
+}
 
 Value times_power_of_two(const Value& x, const Value& exponent) {
   const Type element = x.type();

@@ -11,6 +11,9 @@ namespace qrjit::templates {
 // integer for each column of A and then of B.
 Schedule scaled_copy_schedule(const Problem& problem, const Gpu& gpu);
 
+// That exponent, for a column whose largest entry is `largest`.
+Value safe_range_exponent(const Value& largest);
+
 // `exponent` is one of those, or the difference of two.
 Value times_power_of_two(const Value& x, const Value& exponent);
 

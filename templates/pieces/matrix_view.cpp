@@ -142,11 +142,17 @@ void MatrixColumn::store_run(const Value& rows_down, const Values& run) const {
 
 std::string kernel_name(const std::string& template_name, const Problem& problem, Sizes sizes) {
   const std::array<std::string, 3> modes = {"qr_", "qr_complete_", "qr_r_"};
-  const std::array<std::string, 4> operations = {
+  const std::array<std::string, 5> operations = {
       "geqrf_", "orgqr_", problem.transpose ? "ormqr_t_" : "ormqr_",
-      modes.at(static_cast<size_t>(problem.mode)) + (problem.positive ? "positive_" : "")};
+      modes.at(static_cast<size_t>(problem.mode)) + (problem.positive ? "positive_" : ""), "lstsq_"};
   std::string name = operations.at(static_cast<size_t>(problem.operation)) + template_name;
-  name += problem.scalar == Scalar::kF64 ? "_f64_" : problem.full_range ? "_f32_range_" : "_f32_";
+  if (problem.pivoting) name += "_pivoted";
+  if (problem.complex) {
+    name += std::string(problem.conjugated ? "_conjugated" : "") +
+            (problem.scalar == Scalar::kF64 ? "_c128_" : "_c64_");
+  } else {
+    name += problem.scalar == Scalar::kF64 ? "_f64_" : problem.full_range ? "_f32_range_" : "_f32_";
+  }
   if (sizes == Sizes::kAny) {
     name += "any";
   } else if (problem.size_class) {
@@ -155,10 +161,12 @@ std::string kernel_name(const std::string& template_name, const Problem& problem
     name += std::to_string(problem.m) + "x" + std::to_string(problem.n);
     if (takes_reflectors(problem)) name += "_k" + std::to_string(problem.reflectors);
   }
+  const bool solves = problem.operation == Operation::kLeastSquares;
+  if (solves) name += "_k" + std::to_string(problem.right_hand_sides);
   name += {'_', storage_letter(problem.a), storage_letter(problem.h)};
-  if (problem.operation == Operation::kOrmqr) name += storage_letter(problem.c);
+  if (problem.operation == Operation::kOrmqr || solves) name += storage_letter(problem.c);
   if (problem.operation == Operation::kQr) name += storage_letter(problem.r);
-  return problem.tau_stride == kByTable ? name + 'T' : name;
+  return (solves ? problem.status_stride : problem.tau_stride) == kByTable ? name + 'T' : name;
 }
 
 ProblemSizes::ProblemSizes(Signature signature, const Problem& problem) {

@@ -27,6 +27,18 @@ Value Reflector::coefficient(const Value& top, const Value& dot) const {
   return fma(pivot_, top, dot) * inverse_length_;
 }
 
+Number Reflector::pivot(const Number& alpha) const {
+  Number pivot = alpha;
+  pivot.parts[0] = pivot_;
+  return pivot;
+}
+
+Number Reflector::gain(const Number& alpha) const {
+  if (!alpha.is_complex()) return {{inverse_length_}};
+  const Number whole = pivot(alpha);
+  return conj(whole) * where(reflects_, quick_divide(-1, beta_ * squared_magnitude(whole)), 0);
+}
+
 // Two boosts lift the smallest subnormal's square above 1 / boost, and one cannot make a square overflow.
 double Reflector::boost(Type type) { return type == Type::kF32 ? 0x1p60 : 0x1p500; }
 
@@ -69,6 +81,18 @@ Value ColumnRecord::tail_factor() const { return where(*pivot_ != 0, quick_divid
 
 Value ColumnRecord::diagonal(const Value& held) const {
   return where(*pivot_ != 0, *beta_ * *unboost_, held);
+}
+
+Number ColumnRecord::tau(const Number& held) const {
+  if (!held.is_complex()) return {{tau()}};
+  return {{tau(), where(*pivot_ != 0, quick_divide(held.parts[1], -*beta_), 0)}};
+}
+
+Number ColumnRecord::tail_factor(const Number& held) const {
+  if (!held.is_complex()) return {{tail_factor()}};
+  const Number pivot{{*pivot_, held.parts[1]}};
+  return where(*pivot_ != 0, conj(pivot) * quick_divide(1, squared_magnitude(pivot)),
+               Number::from_real(held.real().kernel().constant(held.real().type(), 1), 2));
 }
 
 }  // namespace qrjit::templates

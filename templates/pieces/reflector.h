@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen/core/number.h"
 #include "templates/language.h"
 
 namespace qrjit::templates {
@@ -10,6 +11,9 @@ namespace qrjit::templates {
 // What is left of a nearly dependent column can be so small that its squares underflow. The reflector is
 // then `too_small` and does nothing: the caller multiplies (alpha, x) by boost() and tries again, which
 // succeeds the second or third time.
+//
+// Of a complex column, give alpha's real part, and count its imaginary part as one more entry of x. Then beta
+// is real, as in LAPACK, and the pivot has alpha's imaginary part.
 class Reflector {
  public:
   // `tail_squares` is x'x, plus tail_marker(x).
@@ -23,6 +27,10 @@ class Reflector {
   // Zero where nothing is reflected.
   const Value& pivot() const { return pivot_; }
   const Value& beta() const { return beta_; }
+
+  // For a real or a complex `alpha`. The reflector's adjoint subtracts u gain (u'c) from a column c.
+  Number pivot(const Number& alpha) const;
+  Number gain(const Number& alpha) const;
 
   static double boost(Type type);
   // The smallest positive number. Added to x'x if x has any entry that is not zero, it makes "x'x is zero"
@@ -56,6 +64,9 @@ class ColumnRecord {
   Value tail_factor() const;
   // R's diagonal entry, given the entry that the column holds there.
   Value diagonal(const Value& held) const;
+  // The same for a real or a complex column.
+  Number tau(const Number& held) const;
+  Number tail_factor(const Number& held) const;
 
  private:
   Variable beta_;

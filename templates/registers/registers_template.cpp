@@ -1,103 +1,130 @@
 // The register kernels' parameters:
 //   panel_width  The whole matrix is one panel, so this only reports its padded width.
 //   warps        In a block.
-//   fold         1 to give each lane of a factorisation two columns, which halves the shuffles. Four gain
-//   nothing.
+//   fold         1 to give each lane of a factorisation two columns, so that twice as many matrices share a
+//                warp's work on a pivot column. Four leave room for too few warps.
 
 #include <bit>
-#include <cmath>
 
 #include "codegen/primitives/overlap.h"
+#include "templates/registers/cost.h"
 #include "templates/registers/kernels.h"
 #include "templates/template.h"
 
 namespace qrjit::templates {
 namespace {
 
+using registers::Geometry;
+
+// Of one column. Complex and pivoted factorisations get more, since strip does not take them.
 constexpr int kMaxColumnBytes = 384;
+constexpr int kMaxGeneralColumnBytes = 512;
 constexpr int kMaxFoldedColumnBytes = 256;
-constexpr int64_t kGroupsPerLaunch = int64_t{1} << 25;
+// Pivoting never finishes with a slot, so a second one soon stops paying.
+constexpr int kMaxFoldedPivotedColumnBytes = 64;
+// Of all the columns of A and B that a lane has.
+constexpr int kMaxSolvedBytes = 768;
+constexpr int64_t kCrewsPerLaunch = int64_t{1} << 25;
 
-int lanes_for(int64_t columns) { return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(columns))); }
+int64_t column_bytes(const Problem& problem) {
+  return problem.m * size_bytes(value_type(problem.scalar)) * (problem.complex ? 2 : 1);
+}
 
-std::vector<Config> configs(const Problem& problem, const Gpu& /*gpu*/) {
-  if (problem.m > kMaxColumnBytes / size_bytes(value_type(problem.scalar))) return {};
+// Whether one kernel does all of the exact `problem`.
+bool fits(const Problem& problem, const Gpu& gpu, const Config& config) {
+  if (problem.operation == Operation::kQr && problem.q_columns() > 32) return false;
+  if (problem.operation == Operation::kLeastSquares &&
+      (problem.right_hand_sides == 0 || problem.right_hand_sides > 32))
+    return false;
+  const Geometry geometry(problem, config);
+  if (geometry.smem_bytes() > gpu.smem_bytes_per_block) return false;
+  const int slots = geometry.slots_for(geometry.columns) + geometry.slots_for(geometry.sides);
+  return geometry.sides == 0 || slots * column_bytes(problem) <= kMaxSolvedBytes;
+}
+
+std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
+  const bool is_general_factorisation = is_general(problem) && !takes_reflectors(problem);
+  if (column_bytes(problem) > (is_general_factorisation ? kMaxGeneralColumnBytes : kMaxColumnBytes))
+    return {};
   if ((takes_reflectors(problem) ? problem.reflectors : problem.n) > 32) return {};
-  const int lanes =
-      lanes_for(problem.operation == Operation::kOrmqr ? std::min<int64_t>(problem.n, 32) : problem.n);
+  const int64_t columns =
+      problem.operation == Operation::kOrmqr ? std::min<int64_t>(problem.n, 32) : problem.n;
+  const int lanes = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(columns)));
+  const bool folds =
+      !takes_reflectors(problem) && lanes >= 4 &&
+      column_bytes(problem) <= (problem.pivoting ? kMaxFoldedPivotedColumnBytes : kMaxFoldedColumnBytes);
   std::vector<Config> configs;
   for (const int warps : {1, 4}) {
-    if (lanes <= 32 * warps) configs.push_back({"registers", {{"panel_width", lanes}, {"warps", warps}}});
-    const bool folds = !takes_reflectors(problem) && lanes >= 4 &&
-                       problem.m * size_bytes(value_type(problem.scalar)) <= kMaxFoldedColumnBytes;
+    if (lanes > 32 * warps) continue;
+    configs.push_back({"registers", {{"panel_width", lanes}, {"warps", warps}}});
     if (folds) configs.push_back({"registers", {{"panel_width", lanes}, {"warps", warps}, {"fold", 1}}});
   }
+  std::erase_if(configs, [&](const Config& config) { return !fits(problem, gpu, config); });
   return configs;
 }
 
 double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
-  const RegistersGeometry geometry(problem, config);
-  const double mean_height =
-      takes_reflectors(problem) ? geometry.rows : geometry.rows - 0.5 * geometry.steps + 4;
-  const double words = size_bytes(geometry.element) / 4.0;
-  // The arithmetic grows with the slots that are not finished, and the shuffles do not.
-  const double columns = 1 + 0.75 * (geometry.slots - 1);
-  const double latency = 2 + geometry.steps * words * (0.105 + 0.004 * mean_height * columns);
-  const double blocks =
-      static_cast<double>(ceil_div(problem.batch * geometry.groups, geometry.groups_per_block()));
-  const double warps_per_sm = std::ceil(blocks / gpu.sm_count) * geometry.threads / 32;
-  const double issue =
-      std::max(0.0, warps_per_sm - 2) * geometry.steps * words * (0.005 + 0.001 * mean_height * columns);
-  return 2 + latency + issue + blocks * 2e-4;
+  return microseconds(problem, gpu, Geometry(problem, config));
+}
+
+// A kernel with more shared memory than the default is given room for only as many blocks as it names. Two
+// cost no thread a register.
+int blocks_per_sm(const Gpu& gpu, const Geometry& geometry) {
+  constexpr int kDefaultSmemBytes = 48 * 1024;
+  const int reserved_bytes = gpu.smem_bytes_per_sm - gpu.smem_bytes_per_block;
+  const int bytes = geometry.smem_bytes();
+  return bytes > kDefaultSmemBytes && 2 * (bytes + reserved_bytes) <= gpu.smem_bytes_per_sm ? 2 : 1;
+}
+
+void trace(Kernel& k, const Problem& problem, const Geometry& geometry) {
+  const registers::Parameters parameters(Signature(k), problem);
+  if (has_clusters(k.isa())) wait_for_previous_kernel(k);
+  const registers::Assignment mine(geometry, parameters.batch);
+  if (takes_reflectors(problem)) return reflect(problem, geometry, parameters, mine);
+  // A warp with no matrix of its own would read what another may be overwriting.
+  k.if_then(any_lane(mine.in_batch), [&] {
+    geometry.sides > 0 ? solve(geometry, parameters, mine) : factor(problem, geometry, parameters, mine);
+  });
 }
 
 // In a size class, a factorisation takes all the steps of the largest matrix.
 Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
   const Problem largest = largest_of_class(problem);
-  const RegistersGeometry geometry(largest, config);
-  const auto body = takes_reflectors(problem) ? reflect_in_registers : factor_in_registers;
-  Schedule schedule;
+  const Geometry geometry(largest, config);
+  Schedule schedule{.has_residuals = geometry.sides > 0};
   schedule.kernels.push_back({.name = kernel_name("registers", problem) +
-                                      (problem.size_class ? "_n" + std::to_string(largest.n) : "") +
-                                      (geometry.slots > 1 ? "_x" + std::to_string(geometry.slots) : ""),
+                                      (problem.size_class ? "_n" + std::to_string(largest.n) : "") + "_l" +
+                                      std::to_string(geometry.lanes),
                               .isa = gpu.isa,
                               .threads = geometry.threads,
-                              .smem_bytes = geometry.shared.bytes(),
-                              .body = [=](Kernel& k) {
-                                if (has_clusters(k.isa())) wait_for_previous_kernel(k);
-                                body(k, problem, geometry);
-                              }});
-  const int64_t per_launch = ceil_div(kGroupsPerLaunch, geometry.groups);
+                              .smem_bytes = geometry.smem_bytes(),
+                              .blocks_per_sm = blocks_per_sm(gpu, geometry),
+                              .body = [=](Kernel& k) { trace(k, problem, geometry); }});
+  const int64_t per_launch = ceil_div(kCrewsPerLaunch, geometry.crews);
   for (int64_t first = 0; first < problem.batch; first += per_launch) {
     const int64_t count = std::min(per_launch, problem.batch - first);
-    schedule.launches.push_back(
-        {.blocks = static_cast<uint32_t>(ceil_div(count * geometry.groups, geometry.groups_per_block())),
-         .arguments = ProblemParameters::arguments(problem, first, count),
-         .overlaps_previous = has_clusters(gpu.isa)});
+    Launch& launch = schedule.launches.emplace_back(
+        Launch{.blocks = static_cast<uint32_t>(ceil_div(count * geometry.crews, geometry.crews_per_block())),
+               .overlaps_previous = has_clusters(gpu.isa)});
+    [[maybe_unused]] const registers::Parameters parameters(Signature(launch.arguments), problem, first,
+                                                            count);
   }
   return schedule;
 }
 
-std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
-  if (largest_of_class(problem).q_columns() > 32) return std::nullopt;
-  return schedule(problem, gpu, config);
+// The configuration is that of a geqrf. Where the further columns leave no room for its fold, they do
+// without.
+std::optional<Schedule> whole_schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
+  for (Config unfolded = config; unfolded.get("fold") >= 0; --unfolded.params["fold"]) {
+    if (fits(largest_of_class(problem), gpu, unfolded)) return schedule(problem, gpu, unfolded);
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
-RegistersGeometry::RegistersGeometry(const Problem& problem, const Config& config)
-    : element(value_type(problem.scalar)),
-      rows(static_cast<int>(problem.m)),
-      padded_rows(round_up(rows, MatrixView::kRun)),
-      steps(static_cast<int>(reflector_count(problem))),
-      slots(1 + config.get("fold")),
-      lanes(std::max(config.params.at("panel_width"),
-                     problem.operation == Operation::kQr ? lanes_for(problem.q_columns()) : 1) /
-            slots),
-      groups(static_cast<int>(ceil_div(problem.n, lanes * slots))),
-      threads(32 * config.params.at("warps")),
-      parked(shared.add(element, takes_reflectors(problem) ? 0 : parked_before(slots) * threads)) {}
-
-Template registers_template() { return {"registers", configs, estimate, schedule, qr_schedule, true}; }
+Template registers_template() {
+  return {"registers", configs, estimate, schedule, whole_schedule, true, whole_schedule};
+}
 
 }  // namespace qrjit::templates

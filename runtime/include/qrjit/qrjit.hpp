@@ -121,6 +121,7 @@ struct PlanInfo {
   size_t workspace_bytes = 0;
   int launches = 0;
   std::vector<std::string> kernels;
+  bool has_residuals = false;  // Whether it takes Arguments::residuals: least squares in one kernel does.
 };
 
 // Pointers need only be aligned to the element, and the workspace to 256 bytes. To work in place, pass the
@@ -143,6 +144,9 @@ struct Arguments {
   // The rank is the order of the largest leading triangle of R whose estimated condition number is at most
   // 1 / rcond. A negative value stands for eps max(m, n).
   double rcond = -1;
+  // For least squares: the squared norm of each column of A X - B, as k real numbers for each matrix. On the
+  // device, packed. May be null, and must be unless PlanInfo::has_residuals; a ListPlan has none.
+  void* residuals = nullptr;
 };
 
 // Loaded kernels and their launch sequence. Immutable, so threads may share one; copies share the kernels.

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "codegen/tiles/layout.h"
+#include "templates/language.h"
+
+namespace qrjit::templates::registers {
+
+// Everything about a register kernel that is fixed when it is generated.
+//
+// A crew of neighbouring lanes holds a matrix, whose columns are dealt to the lanes in turn. Each round of
+// that is a slot:
+//
+//   column   0  1  2  3 | 4  5  6  7
+//   lane     0  1  2  3 | 0  1  2  3
+//              slot 0   |   slot 1
+struct Geometry {
+  // `problem` is exact: for a size class, its largest.
+  Geometry(const Problem& problem, const Config& config);
+
+  int crews_per_block() const { return threads / lanes; }
+  int smem_bytes() const { return crews_per_block() * image_parts * size_bytes(part); }
+  int entry_bytes() const { return parts * size_bytes(part); }
+  int slots_for(int count) const { return ceil_div(count, lanes); }
+  // Of a crew's tile. Neighbours along `first` are in consecutive registers.
+  Layout layout(int height, int slots, Axis first = kRows) const;
+  // Of a column that each thread holds whole.
+  static Layout column(int height) { return {{{height, kRows, 1}}, {}}; }
+
+  // The rows that the loop of steps from `first` on keeps in registers. There is always one below the pivot.
+  int height(int first) const { return std::max(rows - first, 2); }
+  int end_of_loop(int first) const { return std::min(first + steps_per_loop, steps); }
+  // Whether a reflector fits the registers beside `tile`'s columns. Otherwise it is read again for the
+  // update.
+  bool keeps_reflector(const Layout& tile) const;
+
+  Type part;  // A real number, or half of a complex one.
+  int parts;
+  int rows;
+  int columns;
+  int sides;  // The right-hand sides of least squares, which have slots of their own.
+  int steps;  // One for each reflector.
+  int lanes;
+  int crews;  // For each matrix. Only orgqr and ormqr have more than one.
+  int threads;
+  int steps_per_loop;
+  // See image.h.
+  int image_ld = 0;
+  int image_parts = 0;
+};
+
+}  // namespace qrjit::templates::registers
