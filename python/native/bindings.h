@@ -37,9 +37,9 @@ inline void* aligned_workspace(uintptr_t address) {
   return pointer((address + kWorkspaceAlignment - 1) & ~(kWorkspaceAlignment - 1));
 }
 
-// Of the input, output, tau, operand, R, status or rank, and pivots. What an operation has no use for is
-// ignored.
-using Addresses = std::array<uintptr_t, 7>;
+// Of the input, output, tau, operand, R, status or rank, pivots, and residuals. What an operation has no use
+// for is ignored.
+using Addresses = std::array<uintptr_t, 8>;
 
 // Executes `plan` on addresses as Python holds them. Call it without the GIL: a launch blocks when the
 // driver's queue is full, and the work ahead of it may be waiting for a Python callback.

@@ -20,7 +20,7 @@ namespace {
 PlanCache& cache() { return PlanCache::shared(); }
 
 Arguments to_arguments(const Addresses& addresses) {
-  const auto [input, output, tau, operand, r, status, pivots] = addresses;
+  const auto [input, output, tau, operand, r, status, pivots, residuals] = addresses;
   return {.input = pointer(input),
           .output = pointer(output),
           .tau = pointer(tau),
@@ -28,7 +28,8 @@ Arguments to_arguments(const Addresses& addresses) {
           .r = pointer(r),
           .status = static_cast<int32_t*>(pointer(status)),
           .pivots = static_cast<int32_t*>(pointer(pivots)),
-          .rank = static_cast<int32_t*>(pointer(status))};
+          .rank = static_cast<int32_t*>(pointer(status)),
+          .residuals = pointer(residuals)};
 }
 
 void execute_list(const ListPlan& plan, const std::vector<Addresses>& items, uintptr_t workspace,
@@ -72,6 +73,7 @@ void bind_execution(nb::module_& module) {
 
   nb::class_<KeptPlan>(module, "Plan")
       .def_prop_ro("config", [](const KeptPlan& plan) { return plan.info().config; })
+      .def_prop_ro("has_residuals", [](const KeptPlan& plan) { return plan.info().has_residuals; })
       .def_prop_ro("source", [](const KeptPlan& plan) { return to_string(plan.info().source); })
       .def_prop_ro("workspace_bytes",
                    [](const KeptPlan& plan) { return workspace_allocation_bytes(plan.workspace_bytes()); })

@@ -32,6 +32,7 @@ class Addresses(NamedTuple):
     r: int = 0
     status: int = 0  # With pivoting, the rank.
     pivots: int = 0
+    residuals: int = 0
 
 
 class PivotedQRResult(NamedTuple):

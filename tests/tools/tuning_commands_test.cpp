@@ -61,7 +61,7 @@ TEST_F(TuningCommands, ASweepChangesThePlanAndItsResultsTravel) {
 TEST_F(TuningCommands, APivotedComplexProblemIsSweptOnItsOwn) {
   const std::string problem = " --shapes 2x5x3 --dtype c64 --mode r";
   EXPECT_THAT(output_of("sweep --pivoting --max-candidates 1" + problem),
-              testing::ContainsRegex("best .* general:"));
+              testing::ContainsRegex("best .* registers:"));
   EXPECT_THAT(output_of("plan --pivoting" + problem), HasSubstr("source=tuned"));
   EXPECT_THAT(output_of("plan" + problem), HasSubstr("source=rule"));
 }

@@ -97,11 +97,19 @@ def problem_of(like: Tensor, layout: Layout, **options: Any) -> Problem:
 
 
 def launch(like: Tensor, problem: Problem, addresses: Addresses, rcond: float = -1.0) -> _native.Plan:
+    plan, stream = plan_and_stream(like, problem)
+    execute(like, plan, stream, addresses, rcond)
+    return plan
+
+
+def plan_and_stream(like: Tensor, problem: Problem) -> tuple[_native.Plan, int]:
     ordinal, stream, capturing = _place(like)
-    plan = plans.get(ordinal, problem, capturing=capturing)
+    return plans.get(ordinal, problem, capturing=capturing), stream
+
+
+def execute(like: Tensor, plan: _native.Plan, stream: int, addresses: Addresses, rcond: float) -> None:
     workspace = like.new_empty(plan.workspace_bytes, dtype=torch.uint8)
     plan.execute(addresses, workspace.data_ptr(), stream, rcond)
-    return plan
 
 
 def launch_list(like: Tensor, problems: tuple[Problem, ...], items: Sequence[Addresses]) -> None:
@@ -116,5 +124,8 @@ def _place(like: Tensor) -> tuple[int, int, bool]:
     if not like.is_cuda:
         return HOST, 0, False
     gpu = like.get_device()
+    stream = _current_stream(gpu)
+    if stream == 0:  # The default stream cannot be captured.
+        return gpu, stream, False
     with torch.cuda.device(gpu):
-        return gpu, _current_stream(gpu), torch.cuda.is_current_stream_capturing()
+        return gpu, stream, torch.cuda.is_current_stream_capturing()

@@ -1,12 +1,13 @@
 """Least squares."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from qrjit._problem import Addresses, Operation, gelsy_rcond
+from qrjit._problem import Addresses, Layout, Operation, Problem, gelsy_rcond
 from qrjit._torch.arguments import (
     check_companion,
     check_input,
@@ -17,7 +18,14 @@ from qrjit._torch.arguments import (
     widened,
 )
 from qrjit._torch.autograd import attach
-from qrjit._torch.launch import are_plain, launch, new_matrices, problem_of, readable
+from qrjit._torch.launch import (
+    are_plain,
+    column_major_strides,
+    execute,
+    new_matrices,
+    plan_and_stream,
+    readable,
+)
 from qrjit._torch.lstsq_derivatives import GELSY, TALL, WIDE
 from qrjit._torch.registry import define
 
@@ -35,7 +43,7 @@ def lstsq(
     if out is not None:
         check_outputs(_NAMES, out, a, b)
     if rcond is None:
-        results, found = _gels_results(_gels if are_plain(a, b) else torch.ops.qrjit.lstsq, a, b)
+        results, found = _gels_results(_checked_gels if are_plain(a, b) else torch.ops.qrjit.lstsq, a, b)
         if status is not None:
             _check_status(status, found)
             status.copy_(found)
@@ -51,14 +59,15 @@ def lstsq(
 
 def run_lstsq(a: Tensor, b: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
     """Below the dispatcher."""
+    check_input(a)
     check_companion("B", b, a)
-    return _gels_results(_gels, a, b)
+    return _gels_results(_checked_gels, a, b)
 
 
 def _gels_results(solve: Callable[..., Any], a: Tensor, b: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
     """PyTorch's four, and the status."""
     x, residuals, status = _solution(solve, a, b)
-    residuals = residuals.to(_real_type(b)) if a.shape[-2] > a.shape[-1] else _nothing(x)
+    residuals = _in_type(residuals, _real_type(b)) if a.shape[-2] > a.shape[-1] else _nothing(x)
     return (x, residuals, x.new_empty(0, dtype=torch.int64), _nothing(x)), status
 
 
@@ -66,7 +75,11 @@ def _solution(solve: Callable[..., Any], a: Tensor, b: Tensor, *options: float) 
     """X for a B of any of PyTorch's forms, and then whatever else `solve` returns."""
     vectors = b.dim() == 1 or (b.dim() == a.dim() - 1 and b.shape == a.shape[:-1])
     x, *others = solve(*_broadcast(widened(a), widened(b.unsqueeze(-1) if vectors else b)), *options)
-    return (x.squeeze(-1) if vectors else x).to(b.dtype), *others
+    return _in_type(x.squeeze(-1) if vectors else x, b.dtype), *others
+
+
+def _in_type(a: Tensor, dtype: torch.dtype) -> Tensor:
+    return a if a.dtype == dtype else a.to(dtype)
 
 
 def _real_type(a: Tensor) -> torch.dtype:
@@ -86,7 +99,6 @@ def _broadcast(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
             raise _mismatch(a, b)
         batch = [other if own == 1 else own for own, other in sizes]
         a, b = a.expand(*batch, -1, -1), b.expand(*batch, -1, -1)
-    _check(a, b)
     return a, b
 
 
@@ -110,21 +122,35 @@ def _check_status(status: Tensor, found: Tensor) -> None:
         )
 
 
-def _new_outputs(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    *batch, _, n = a.shape
-    return new_matrices(b, (*batch, n, b.shape[-1])), a.new_empty(batch, dtype=torch.int32)
+@functools.lru_cache(maxsize=4096)
+def _describe(
+    shape: tuple[int, ...], dtype: torch.dtype, layout: Layout, k: int, operand: Layout, pivoting: bool
+) -> tuple[Problem, tuple[int, ...], tuple[int, ...]]:
+    """The problem, and X's shape and strides. Working them out takes as long as a small system's kernel."""
+    options = {"operation": Operation.LEAST_SQUARES, "k": k, "operand": operand, "pivoting": pivoting}
+    x_shape = (*shape[:-2], shape[-1], k)
+    scalar = str(dtype).removeprefix("torch.")
+    return Problem.of(shape, scalar, layout, **options), x_shape, column_major_strides(x_shape)
 
 
-def _launch(a: Tensor, b: Tensor, *, pivoting: bool = False, rcond: float = -1.0) -> tuple[Tensor, Tensor]:
-    """X in the type that it is computed in, and the status or the rank."""
-    _check(a, b)
+def _launch(a: Tensor, b: Tensor, rcond: float | None) -> tuple[Tensor, Tensor | None, Tensor]:
+    """X in the type that it is computed in, the residuals if the plan has them, and the status or rank."""
     (a, layout), (b, operand) = readable(widened(a)), readable(widened(b))
-    x, status = _new_outputs(a, b)
-    if status.numel() != 0:
-        options = {"operation": Operation.LEAST_SQUARES, "k": b.shape[-1], "operand": operand}
-        addresses = Addresses(a.data_ptr(), x.data_ptr(), operand=b.data_ptr(), status=status.data_ptr())
-        launch(a, problem_of(a, layout, pivoting=pivoting, **options), addresses, rcond)
-    return x, status
+    problem, shape, strides = _describe(a.shape, a.dtype, layout, b.shape[-1], operand, rcond is not None)
+    x, status = b.new_empty_strided(shape, strides), a.new_empty(shape[:-2], dtype=torch.int32)
+    if problem.batch == 0:
+        return x, None, status
+    plan, stream = plan_and_stream(a, problem)
+    residuals = b.new_empty((*shape[:-2], shape[-1]), dtype=_real_type(b)) if plan.has_residuals else None
+    addresses = Addresses(
+        a.data_ptr(),
+        x.data_ptr(),
+        operand=b.data_ptr(),
+        status=status.data_ptr(),
+        residuals=0 if residuals is None else residuals.data_ptr(),
+    )
+    execute(a, plan, stream, addresses, -1.0 if rcond is None else rcond)
+    return x, residuals, status
 
 
 def _zero_residuals(b: Tensor) -> Tensor:
@@ -133,25 +159,35 @@ def _zero_residuals(b: Tensor) -> Tensor:
 
 def _gels(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """X, each right-hand side's squared residual, and the status."""
-    x, status = _launch(a, b)
-    if a.shape[-2] <= a.shape[-1]:
-        return x.to(b.dtype), _zero_residuals(b), status
+    _check(a, b)
+    return _checked_gels(a, b)
+
+
+def _checked_gels(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    x, residuals, status = _launch(a, b, None)
+    if residuals is None:
+        residuals = _squared_residuals(a, x, b) if a.shape[-2] > a.shape[-1] else _zero_residuals(b)
+    return _in_type(x, b.dtype), _in_type(residuals, _real_type(b)), status
+
+
+def _squared_residuals(a: Tensor, x: Tensor, b: Tensor) -> Tensor:
     with torch.autocast(a.device.type, enabled=False):
         errors = for_products(a) @ for_products(x) - b
     # Below a dispatch mode PyTorch ignores a lazy conj().
-    residuals = (errors.abs() if errors.is_complex() else errors).square().sum(-2).contiguous()
-    return x.to(b.dtype), residuals.to(_real_type(b)), status
+    return (errors.abs() if errors.is_complex() else errors).square().sum(-2).contiguous()
 
 
 def _gelsy(a: Tensor, b: Tensor, rcond: float) -> tuple[Tensor, Tensor]:
-    x, rank = _launch(a, b, pivoting=True, rcond=rcond)
+    _check(a, b)
+    x, _, rank = _launch(a, b, rcond)
     return x.to(b.dtype), rank.long()
 
 
 def _fake_gels(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     _check(a, b)
-    x, status = _new_outputs(a, b)
-    return x, _zero_residuals(b), status
+    *batch, _, n = a.shape
+    x = new_matrices(b, (*batch, n, b.shape[-1]))
+    return x, _zero_residuals(b), a.new_empty(batch, dtype=torch.int32)
 
 
 def _fake_gelsy(a: Tensor, b: Tensor, _rcond: float) -> tuple[Tensor, Tensor]:
