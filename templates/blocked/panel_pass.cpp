@@ -37,16 +37,14 @@ class Pass {
       return load(pass_.top_gram, layout) + load(pass_.below_gram, layout);
     };
     k_.repeat([&] {
-      const Value accepted = gram_pass_
-                                 .run({.gram = gram,
-                                       .top = [&](const Layout& layout) { return top(layout); },
-                                       .square = squares_,
-                                       .is_zero = size_ == 0,
-                                       .is_zero_below = below_size_ == 0,
-                                       .is_finite = is_finite(),
-                                       .begin = begin,
-                                       .end = *end})
-                                 .accepted;
+      const Value accepted = gram_pass_.run({.gram = gram,
+                                             .top = [&](const Layout& layout) { return top(layout); },
+                                             .square = squares_,
+                                             .is_zero = size_ == 0,
+                                             .is_zero_below = below_size_ == 0,
+                                             .is_finite = is_finite(),
+                                             .begin = begin,
+                                             .end = *end});
       const Value again = accepted < *end;
       end.set(accepted);
       return again;

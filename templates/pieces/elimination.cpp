@@ -1,5 +1,7 @@
-// Three roles hold a square each in registers: the Gram matrix, the top's transpose, and the top, whose
-// eliminated rows become rows of inv(U), as in Gauss-Jordan elimination. In a step they publish four columns.
+// Three roles hold a square each in registers: the Gram matrix, the top's transpose, and the top. As in
+// Gauss-Jordan elimination, an eliminated row starts again and goes through the same steps. Those of the top
+// become inv(U). Those of the Gram matrix start from U and become Z = U inv(S R), and those of the transpose
+// then become Z inv(L'), which is -T. In a step the holders publish four columns.
 // The fourth role has a thread for each row of those, and each repeats the factorisations of the 4x4 pivot
 // blocks, so that nothing is exchanged within the step. Then the holders add products of rank four on the
 // tensor cores: first to the next four columns, and to the rest while those are being factored.
@@ -42,8 +44,16 @@ StoredTile padded(Kernel& k, int width) {
   return StoredTile::shared(k, Type::kF64, width, width + kPadding, Format::kPlain).slice(kColumns, 0, width);
 }
 
+// Below the square's rows come a step's more, from which the pivot rows start again.
 StoredTile for_each_holder(Kernel& k, int width) {
-  return {allocate_shared(k, Type::kF64, kHolders * width * kStep), width, kStep};
+  const int rows = width + kStep;
+  return StoredTile(allocate_shared(k, Type::kF64, kHolders * rows * kStep), kStep, rows).t();
+}
+
+Values row_of(const StoredTile& columns, const Value& row) {
+  Values entries;
+  for (int q = 0; q < kStep; ++q) entries.push_back(columns.address({row, 0}, {0, q}).load());
+  return entries;
 }
 
 }  // namespace
@@ -54,15 +64,15 @@ Elimination::Elimination(Kernel& k, Type element, int width)
       width_(width),
       role_(k, ceil_div(width, 32)),
       meeting_(k, (kHolders + 1) * role_.threads()),
-      triangle_(padded(k, width)),
+      triangles_(padded(k, width)),
       packed_(padded(k, width)),
       pivots_(for_each_holder(k, width)),
       factors_(for_each_holder(k, width)),
-      squares_(StoredTile::shared(k, Type::kF64, width, kStep, Format::kPlain)),
+      squares_(allocate_shared(k, Type::kF64, width)),
       taus_(allocate_shared(k, Type::kF64, width)) {}
 
 int Elimination::smem_bytes(int width) {
-  return 8 * width * (2 * (width + kPadding + kHolders * kStep) + kStep + 1);
+  return 16 * (width * (width + kPadding + 1) + kHolders * kStep * (width + kStep));
 }
 
 Elimination::Verdict Elimination::run(const Inputs& inputs) const {
@@ -70,7 +80,8 @@ Elimination::Verdict Elimination::run(const Inputs& inputs) const {
       role_.index() == 0,
       [&] {
         meeting_.sync();
-        squares_.address({k_.thread() % width_, 0}).store(Values(kStep, inputs.square));
+        (squares_ + k_.thread() % width_).store(inputs.square);
+        write_fresh_rows();
         meeting_.sync();
         k_.if_else(
             inputs.choice ? inputs.choice->applies : Value(false), [&] { factor_columns(inputs.choice); },
@@ -84,6 +95,26 @@ Elimination::Verdict Elimination::run(const Inputs& inputs) const {
   return judge();
 }
 
+// The panel is V U + [S R; 0], and also (I - V T V') [S R; 0]. So U = -T L' S R.
+Tile Elimination::t(const Layout& layout, const Place<Value>& first) const {
+  const Tile row = row_index(k_, layout) + first[kRows];
+  const Tile column = column_index(k_, layout) + first[kColumns];
+  const Tile tau = gather(taus_, column);
+  const Tile negated = load(triangles_.slice(kRows, first[kRows], layout.size(kRows))
+                                .slice(kColumns, first[kColumns], layout.size(kColumns)),
+                            layout);
+  return where((column > row) & (tau != 0), -negated, where(column == row, tau, 0));
+}
+
+void Elimination::write_fresh_rows() const {
+  const Place<Value> place = {k_.thread() % kStep, k_.thread() / kStep};
+  for (int role = 0; role < kHolders; ++role) {
+    const Value entry = ((place[kRows] == place[kColumns]) & (role == kTop)).to(Type::kF64);
+    for (const StoredTile& columns : {pivots_, factors_})
+      store_if(k_.thread() < kStep * kStep, columns.next(role).address(place, {width_, 0}), {entry});
+  }
+}
+
 Elimination::Verdict Elimination::judge() const {
   const Pointer growths = pivots_.address({0, 0}).as(Type::kF32);
   k_.if_then(k_.thread() < kTesters * width_, [&] {
@@ -92,8 +123,7 @@ Elimination::Verdict Elimination::judge() const {
     Values terms;
     for (int i = 0; i < width_ / kTesters; ++i) {
       const Value inverse = packed_.address({first, column}, {i, 0}).load();
-      terms.push_back(
-          where(column - first >= i, inverse * inverse * squares_.address({first, 0}, {i, 0}).load(), 0));
+      terms.push_back(where(column - first >= i, inverse * inverse * (squares_ + first + i).load(), 0));
     }
     (growths + column * kTesters + k_.thread() / width_).store(reduce(terms, std::plus<>()).to(Type::kF32));
   });
@@ -153,9 +183,10 @@ void Elimination::hold(const Inputs& inputs) const {
     for (int half = 0; half < 2; ++half) {
       const Value j = first + half * kStep;
       for (int b = 0; b < bands; ++b) {
-        k_.if_then((role == int{kTop}) & (j / 16 - own_band == b * role_.warps()), [&] {
-          const Tile kept = ((row_index(k_, layout) & -kStep) != j % band).to(Type::kF64);
-          for (int i = half; i < pieces; ++i) held[b * pieces + i].set(*held[b * pieces + i] * kept);
+        k_.if_then(j / 16 - own_band == b * role_.warps(), [&] {
+          const Tile is_pivot = (row_index(k_, layout) & -kStep) == j % band;
+          for (int i = half; i < pieces; ++i)
+            held[b * pieces + i].set(where(is_pivot, 0, *held[b * pieces + i]));
         });
       }
       meeting_.sync();
@@ -192,55 +223,80 @@ void Elimination::factor_columns(const std::optional<Choice>& choice) const {
 // The Cholesky factorisation has the longest chain, so nothing in it waits for a sign.
 void Elimination::factor_pivots(const Value& first, const std::optional<Choice>& choice) const {
   const Value c = k_.thread() % width_;
+  const Value own_row = where((c & -kStep) == first, c % kStep + width_, c);
   const auto read = [&](Role role) {
-    std::vector<Values> rows(kStep);
-    for (int p = 0; p <= kStep; ++p) {
-      const Values column = pivots_.next(int{role}).address({p < kStep ? first + p : c, 0}).load(kStep);
-      for (int q = 0; q < kStep; ++q) rows[q].push_back(role == kGram ? -column[q] : column[q]);
-    }
+    std::vector<Values> rows;
+    for (int q = 0; q < kStep; ++q) rows.push_back(pivots_.next(int{role}).address({first, q}).load(kStep));
+    const Values own = row_of(pivots_.next(int{role}), own_row);
+    for (int q = 0; q < kStep; ++q) rows[q].push_back(own[q]);
     return rows;
   };
   std::vector<Values> gram = read(kGram);
   std::vector<Values> top = read(kTransposedTop);
-  Values mine = pivots_.next(int{kTop}).address({c, 0}).load(kStep);
+  Values mine = row_of(pivots_.next(int{kTop}), own_row);
+  const Pointer in_triangles = triangles_.address({c, first});
+  const Pointer zeros = pivots_.address({width_, 0});
+  const Values minus_own_u =
+      Pointer(where(c < first, in_triangles.address(), zeros.address()), Type::kF64).load(kStep);
+  for (int q = 0; q < kStep; ++q) {
+    for (Value& entry : gram[q]) entry = -entry;
+    gram[q][kStep] = gram[q][kStep] - minus_own_u[q];
+  }
   std::vector<Values> factors(kHolders);
+  // Row p has the pivot block's column p of S R, and its row p of L.
+  std::vector<Values> block_r(kStep);
+  std::vector<Values> block_l(kStep);
   Values taus;
 
   for (int q = 0; q < kStep; ++q) {
     const Value j = first + q;
     const Value is_live = choice ? (j >= choice->begin) & (j < choice->end) : Value(true);
     const Value reflects = choice ? is_live & choice->reflects(j) : Value(true);
-    const Value alpha = top[q][q];
     const Value inverse_norm = inverse_root(gram[q][q]);
-    const Value inverse_beta = -copysign(inverse_norm, alpha);
-    const Value inverse_pivot = where(reflects, reciprocal(fma(-gram[q][q], inverse_beta, alpha)), 0);
-    taus.push_back(where(reflects, fma(abs(alpha), inverse_norm, 1), 0));
+    const Value inverse_beta = -copysign(inverse_norm, top[q][q]);
+    taus.push_back(where(reflects, fma(abs(top[q][q]), inverse_norm, 1), 0));
     const auto r_entry = [&](int p, const Value& factor) {
       return where(reflects, gram[q][p] * factor, top[q][p]);
     };
     Values r(kStep + 1);
     Values minus_u(kStep + 1);
-    for (int p = q + 1; p <= kStep; ++p) {
+    for (int p = q; p <= kStep; ++p) {
       r[p] = r_entry(p, inverse_norm);
       minus_u[p] = where(reflects, fma(gram[q][p], inverse_beta, -top[q][p]), 0);
+      if (p == kStep) break;
+      gram[p][kStep] = fma(minus_u[p], where(c == j, -1.0, k_.constant(Type::kF64, 0)), gram[p][kStep]);
+      block_r[p].push_back(r_entry(p, inverse_beta));
     }
+    const Value inverse_pivot =
+        where(reflects, reciprocal(-minus_u[q]), where(is_live, k_.constant(Type::kF64, 0), 1));
     for (int i = q + 1; i < kStep; ++i) {
-      const Value l = top[i][q] * inverse_pivot;
+      block_l[i].push_back(top[i][q] * inverse_pivot);
       for (int p = i; p <= kStep; ++p) gram[i][p] = fma(-r[i], r[p], gram[i][p]);
-      for (int p = q + 1; p <= kStep; ++p) top[i][p] = fma(l, minus_u[p], top[i][p]);
+      for (int p = q + 1; p <= kStep; ++p) top[i][p] = fma(block_l[i][q], minus_u[p], top[i][p]);
     }
 
-    for (int p = q; p < kStep; ++p) mine[p] = where(c == j, p == q ? 1 : 0, mine[p]);
-    mine[q] = mine[q] * where(is_live, inverse_pivot, 1);
+    mine[q] = mine[q] * inverse_pivot;
     for (int p = q + 1; p < kStep; ++p) mine[p] = fma(mine[q], minus_u[p], mine[p]);
     factors[kGram].push_back(r_entry(kStep, inverse_beta));
     factors[kTransposedTop].push_back(minus_u[kStep]);
-    // A row that has just become one of inv(U) takes no part where it has entries of L.
-    factors[kTop].push_back(q + 1 < kStep ? where((c > j) & (c < first + kStep), 0, mine[q]) : mine[q]);
+    factors[kTop].push_back(mine[q]);
+    for (int role = 0; role < kHolders; ++role) factors_.next(role).address({c, q}).store(factors[role][q]);
   }
-  for (int role = 0; role < kHolders; ++role) factors_.next(role).address({c, 0}).store(factors[role]);
   meeting_.sync();
-  for (int q = 0; q < kStep; ++q) triangle_.address({first, c}, {q, 0}).store(factors[kGram][q]);
+
+  // A row of U waits in the place of T's.
+  const Value is_later = c >= first + kStep;
+  for (int q = 0; q < kStep; ++q)
+    store_if(is_later, triangles_.address({first, c}, {q, 0}), {factors[kTransposedTop][q]});
+  Values in_r;
+  for (int q = 0; q < kStep; ++q) {
+    in_r.push_back(where(is_later, factors[kGram][q], factors[kTransposedTop][q]));
+    for (int p = q; p < kStep; ++p) {
+      in_r[q] = where(c == first + p, block_r[p][q], in_r[q]);
+      if (p > q) mine[q] = where(c == first + p, block_l[p][q], mine[q]);
+    }
+  }
+  in_triangles.store(in_r);
   packed_.address({c, first}).store(mine);
   store_if(c == 0, taus_ + first, taus);
 }

@@ -55,12 +55,16 @@ class Elimination {
   Verdict run(const Inputs& inputs) const;
 
   // S R in the upper triangle, and garbage below.
-  const StoredTile& triangle() const { return triangle_; }
+  StoredTile triangle() const { return triangles_.t(); }
   // inv(U) in the upper triangle, and L below.
   const StoredTile& packed() const { return packed_; }
   const Pointer& taus() const { return taus_; }
+  // A part of the T of I - V T V', unless a choice began after the first. A reflector whose tau is then
+  // set to zero is left out, provided that its tail is zero.
+  Tile t(const Layout& layout, const Place<Value>& first) const;
 
  private:
+  void write_fresh_rows() const;
   void hold(const Inputs& inputs) const;
   void factor_columns(const std::optional<Choice>& choice) const;
   void factor_pivots(const Value& first, const std::optional<Choice>& choice) const;
@@ -71,13 +75,13 @@ class Elimination {
   int width_;
   Group role_;
   NamedBarrier meeting_;  // Twice a step: when the pivots are published, and when they are factored.
-  StoredTile triangle_;
+  StoredTile triangles_;  // -T above the diagonal, and the transpose of S R.
   StoredTile packed_;
   // For each of the holders' roles, a step's columns of its square, and its left factor for that step.
   StoredTile pivots_;
   StoredTile factors_;
-  // The Gram matrix's diagonal. It is as large as a factor, so that holders can read past the last one's end.
-  StoredTile squares_;
+  // The Gram matrix's diagonal. Holders read past the last factor's end into it.
+  Pointer squares_;
   Pointer taus_;
 };
 

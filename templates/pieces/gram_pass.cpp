@@ -1,7 +1,5 @@
 #include "templates/pieces/gram_pass.h"
 
-#include "codegen/tiles/dot.h"
-
 namespace qrjit::templates {
 namespace {
 
@@ -17,7 +15,7 @@ GramPass::GramPass(Kernel& k, Type element, int width)
       fillings_(allocate_shared(k, Type::kI32, width)),
       first_tail_(allocate_shared(k, Type::kI32, 1)) {}
 
-GramPass::Outcome GramPass::run(const Inputs& inputs) const {
+Value GramPass::run(const Inputs& inputs) const {
   const Value c = k_.thread() % width_;
   const Value is_partial =
       any_in_block((inputs.begin > 0) | (inputs.end < width_) | inputs.is_zero_below | !inputs.is_finite);
@@ -45,15 +43,7 @@ GramPass::Outcome GramPass::run(const Inputs& inputs) const {
   const Value accepted =
       where(*has_nan, inputs.end, min(max(verdict.first_failure, inputs.begin + 1), inputs.end));
   k_.if_then(verdict.may_lack_a_tail & (accepted == inputs.end), [&] { undo_idle_reflections(); });
-  return {accepted, (!is_partial) & (!verdict.may_lack_a_tail) & (accepted == width_)};
-}
-
-// The panel is V U + [S R; 0], and also (I - V T V') [S R; 0]. So inv(T) = -L' S R inv(U).
-Tile GramPass::products(const Layout& layout) const {
-  const Tile row = row_index(k_, layout);
-  const Tile column = column_index(k_, layout);
-  const Tile l = where(column > row, load(packed().t(), layout), (row == column).to(Type::kF64));
-  return -dot(dot(l, triangle(), Entries::kUpperTriangle), packed(), Entries::kUpperTriangle);
+  return accepted;
 }
 
 void GramPass::find_first_tail(const Inputs& inputs) const {
@@ -79,7 +69,7 @@ void GramPass::undo_idle_reflections() const {
     const Tile taus = gather(elimination_.taus(), row);
     const Tile is_idle = (reduce(in_tail.to(Type::kI32), kColumns, std::bit_or<>()) == 0) & (taus != 0);
     sync_warp(k_);
-    store(triangle(), -load(triangle(), layout), is_idle);
+    store(triangle(), -load(triangle(), layout), is_idle & (column >= row));
     for_each([&](const Value& j,
                  const Value& its) { store_if(its, elimination_.taus() + j, {k_.constant(Type::kF64, 0)}); },
              row, is_idle);

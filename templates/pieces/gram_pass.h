@@ -26,23 +26,18 @@ class GramPass {
     Value end;
   };
 
-  struct Outcome {
-    // If this is less than `end`, the results are garbage, and the pass must be repeated with it as the end.
-    Value accepted;
-    Value reflected_all;  // Whether this pass made every one of the panel's reflectors, and none is idle.
-  };
-
-  // By the whole block. It begins and ends with a barrier.
-  Outcome run(const Inputs& inputs) const;
+  // By the whole block. It begins and ends with a barrier, and returns the end of the accepted columns. If
+  // that is less than `end`, the results are garbage, and the pass must be repeated with it as the end.
+  Value run(const Inputs& inputs) const;
 
   // The new top is triangle() from the diagonal up, and packed() below. The caller multiplies the rest of the
   // panel by the upper triangle of packed().
-  const StoredTile& triangle() const { return elimination_.triangle(); }
+  StoredTile triangle() const { return elimination_.triangle(); }
   const StoredTile& packed() const { return elimination_.packed(); }
   Value tau(const Value& column) const { return min((elimination_.taus() + column).load(), 2).to(element_); }
 
-  // If the pass reflected all: a tile whose strict upper triangle is that of V'V.
-  Tile products(const Layout& layout) const;
+  // A part of T, if one pass took the whole panel.
+  Tile t(const Layout& layout, const Place<Value>& first) const { return elimination_.t(layout, first); }
 
  private:
   void find_first_tail(const Inputs& inputs) const;

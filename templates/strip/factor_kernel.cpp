@@ -116,7 +116,13 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
       early.stage();
       const Value panel_end = (task.number + 1) * geometry.width;
       k.if_then((panel_end <= geometry.sizes.reflectors) & (panel_end < geometry.sizes.rows), [&] {
-        is_factored.set(try_gram_panel(team, geometry, worker.product().reduction(), strip, held_taus));
+        const auto take_t = [&](const Elimination& elimination) {
+          if (!geometry.publishes()) return;
+          k.if_then(task.number < geometry.sizes.published_panels,
+                    [&] { publish_t(team, elimination, task.store, task.number); });
+        };
+        is_factored.set(
+            try_gram_panel(team, geometry, worker.product().reduction(), strip, held_taus, take_t));
       });
       k.if_else(
           *is_factored, [&] { slots_in_the_way.set(0); }, clear_the_way);
@@ -141,7 +147,8 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
           if (!parameters.r) store_taus(team, geometry, strip, taus, parameters.tau_of(task.matrix) + peeled);
           if (geometry.publishes()) {
             k.if_then(task.number < geometry.sizes.published_panels, [&] {
-              publish_panel(team, worker.product(), strip, taus, task.store, Direction::kForward);
+              publish_panel(team, worker.product(), strip, taus, task.store, Direction::kForward,
+                            *is_factored);
             });
           }
           late.stage();

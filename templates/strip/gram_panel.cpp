@@ -3,7 +3,6 @@
 #include "templates/strip/gram_panel.h"
 
 #include "codegen/tiles/dot.h"
-#include "templates/pieces/elimination.h"
 
 namespace qrjit::templates {
 namespace {
@@ -24,7 +23,7 @@ class GramPanel {
         warp_(k_, 1),
         holds_top_((team.rank == 0) & (team.warp < geometry.width_tiles())) {}
 
-  Value run(const std::vector<Variable>& taus) const {
+  Value run(const std::vector<Variable>& taus, const std::function<void(const Elimination&)>& take_t) const {
     const SharedScope scope(k_, geometry_.t_fragments.offset_bytes);
     const Elimination elimination(k_, Type::kF32, width_);
     const Pointer buffer = warp_.allocate(Type::kF32, width_ * kTileRows);
@@ -35,6 +34,7 @@ class GramPanel {
       succeeds.set((verdict.first_failure == width_) & !verdict.may_lack_a_tail);
     });
     k_.if_then(*succeeds, [&] {
+      take_t(elimination);
       multiply(elimination, StoredTile(buffer, kTileRows, width_, Format::kSwizzled).t());
       k_.if_then(holds_top_, [&] { take_top(elimination); });
       for (int group = 0; group < geometry_.groups(); ++group)
@@ -220,8 +220,9 @@ int gram_panel_smem_bytes(int width, int warps) {
 
 Value try_gram_panel(const Team& team, const StripGeometry& geometry,
                      const std::optional<TeamReduction>& reduction, const Strip& strip,
-                     const std::vector<Variable>& taus) {
-  return GramPanel(team, geometry, reduction, strip).run(taus);
+                     const std::vector<Variable>& taus,
+                     const std::function<void(const Elimination&)>& take_t) {
+  return GramPanel(team, geometry, reduction, strip).run(taus, take_t);
 }
 
 }  // namespace qrjit::templates

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "templates/pieces/elimination.h"
 #include "templates/strip/strip.h"
 #include "templates/strip/tile_product.h"
 
@@ -11,10 +12,11 @@ inline int gram_pairs(int width) { return width / 2 * (width / 2 + 1); }
 int gram_panel_smem_bytes(int width, int warps);
 
 // Factors a whole FP32 panel with one sum over the team (see pieces/elimination.h). If it succeeds, it leaves
-// the strip as factor_panel() does, and sets `taus`. If not, it has changed nothing. Every block gets the
-// same answer.
+// the strip as factor_panel() does, sets `taus` and calls `take_t`. If not, it has changed nothing. Every
+// block gets the same answer.
 Value try_gram_panel(const Team& team, const StripGeometry& geometry,
                      const std::optional<TeamReduction>& reduction, const Strip& strip,
-                     const std::vector<Variable>& taus);
+                     const std::vector<Variable>& taus,
+                     const std::function<void(const Elimination&)>& take_t);
 
 }  // namespace qrjit::templates

@@ -1,6 +1,6 @@
 // Every block of the team gets the Gram matrix and the top, and repeats the elimination.
 //
-// Most panels take one pass, whose small factors also give T. After any other, T comes from the Gram matrix
+// Most panels take one pass, whose elimination also gives T. After any other, T comes from the Gram matrix
 // of V itself, which a last turn of the same loop makes.
 
 #include "templates/wide/panel.h"
@@ -14,8 +14,7 @@ namespace qrjit::templates {
 namespace {
 
 constexpr int kWidth = WideGeometry::kWidth;
-// The second warpgroup makes T in about the time in which the first multiplies so many tiles.
-constexpr int kTilesBesideT = 3;
+constexpr int kColumnsAtOnce = 16;
 
 WideGram overlapping_gram(const WideWorker& worker) {
   const SharedScope scope(worker.k);
@@ -33,7 +32,6 @@ class WidePanel::Passes {
         task_(panel.task_),
         top_(panel.top_),
         shared_top_(panel.shared_top_),
-        products_(top_.contiguous_axis() == kColumns ? top_ : top_.t()),
         gram_(overlapping_gram(worker_)),
         pass_(k_, Type::kF32, kWidth),
         taus_(allocate_shared(k_, Type::kF32, kWidth)),
@@ -52,34 +50,38 @@ class WidePanel::Passes {
   void run() const {
     k_.repeat([&] {
       make_gram();
-      const Variable has_products(*begin_ == reflectors_);
-      const Variable has_multiplier(k_, false);
+      const Variable has_t(*begin_ == reflectors_);
       k_.if_else(
-          *has_products, [&] { as_t_maker([&] { store(products_.t(), gram_.total(worker_.layout)); }); },
+          *has_t, [&] { solve_for_t(); },
           [&] {
-            const GramPass::Outcome outcome = reflect();
-            has_multiplier.set(outcome.accepted == *end_);
-            has_products.set(outcome.reflected_all);
-            k_.if_then(*has_multiplier, [&] { take_results(outcome.reflected_all); });
-            begin_.set(where(*has_multiplier, *end_, *begin_));
-            end_.set(where(*has_multiplier, reflectors_, outcome.accepted));
+            const Value accepted = reflect();
+            const Value stands = accepted == *end_;
+            has_t.set((*begin_ == 0) & (accepted == reflectors_));
+            k_.if_then(stands, [&] {
+              take_taus();
+              take_squares(*has_t);
+              multiply(publishes_ & (accepted == reflectors_));
+            });
+            begin_.set(where(stands, *end_, *begin_));
+            end_.set(where(stands, reflectors_, accepted));
           });
-      const Value is_done = *begin_ == reflectors_;
-      k_.if_then(*has_products, [&] {
-        as_t_maker(
-            [&] { store_t_factor(group_, worker_.t(task_, task_.strip), products_, taus_, reflectors_); });
-      });
-      k_.if_then(*has_multiplier, [&] { multiply(is_done & publishes_, *has_products & makes_t_); });
       is_first_.set(false);
       sync_block(k_);
-      return (!is_done) | (publishes_ & !*has_products);
+      return (*begin_ < reflectors_) | (publishes_ & !*has_t);
     });
     k_.if_then(publishes_ & (k_.thread() == k_.threads() - 1),
                [&] { add_release(worker_.arrivals(task_), 1); });
   }
 
  private:
-  void as_t_maker(const Kernel::Body& body) const { k_.if_then(makes_t_ & (group_.index() == 1), body); }
+  // V'V takes the top's place.
+  void solve_for_t() const {
+    const StoredTile products = top_.contiguous_axis() == kColumns ? top_ : top_.t();
+    k_.if_then(makes_t_ & (group_.index() == 1), [&] {
+      store(products.t(), gram_.total(worker_.layout));
+      store_t_factor(group_, worker_.t(task_, task_.strip), products, taus_, reflectors_);
+    });
+  }
 
   void make_gram() const {
     gram_.multiply(first_tile_, end_tile_, where(holds_top_, first_tile_, -1));
@@ -93,7 +95,7 @@ class WidePanel::Passes {
     k_.if_then(fetches_top, [&] { wait_for_copies(k_, 0); });
   }
 
-  GramPass::Outcome reflect() const {
+  Value reflect() const {
     const Value column = k_.thread() % kWidth;
     const Value square = gram_.square(column);
     return pass_.run({.gram = [&](const Layout& layout) { return gram_.total(layout); },
@@ -106,66 +108,61 @@ class WidePanel::Passes {
                       .end = *end_});
   }
 
-  void take_results(const Value& reflected_all) const {
-    k_.if_else(
-        group_.index() == 0,
-        [&] { k_.if_then(holds_top_ | (*end_ < reflectors_), [&] { take_top(reflected_all); }); },
-        [&] {
-          const Value column = k_.thread() % kWidth;
-          k_.if_then((column >= *begin_) & (column < *end_), [&] {
-            const Value tau = pass_.tau(column);
-            store_if(k_.thread() % group_.threads() < kWidth, taus_ + column, {tau});
-            if (worker_.launch.writes_r()) return;
-            store_if(holds_top_, worker_.parameters.tau.of(task_.matrix) + task_.strip * kWidth + column,
-                     {tau});
-          });
-          k_.if_then(reflected_all & makes_t_, [&] { store(products_, pass_.products(worker_.layout)); });
-        });
+  void take_taus() const {
+    const Value column = k_.thread();
+    k_.if_then((column >= *begin_) & (column < *end_), [&] {
+      const Value tau = pass_.tau(column);
+      (taus_ + column).store(tau);
+      if (worker_.launch.writes_r()) return;
+      store_if(holds_top_, worker_.parameters.tau.of(task_.matrix) + task_.strip * kWidth + column, {tau});
+    });
+  }
+
+  void take_squares(const Value& has_t) const {
+    const Layout layout = group_.fragments(kWidth, kColumnsAtOnce);
+    k_.loop(group_.index() * kColumnsAtOnce, kWidth, group_.count() * kColumnsAtOnce,
+            [&](const Value& first) {
+              k_.if_then(holds_top_ | (*end_ < reflectors_), [&] { take_top(layout, first, has_t); });
+              k_.if_then(makes_t_ & has_t, [&] {
+                store(worker_.t(task_, task_.strip).slice(kColumns, first, kColumnsAtOnce),
+                      pass_.t(layout, {0, first}));
+              });
+            });
   }
 
   // The next Gram matrix gets what is left to reflect of the top, or else the top of V.
-  void take_top(const Value& reflected_all) const {
-    constexpr int kColumnsAtOnce = 16;
-    const Layout layout = group_.fragments(kWidth, kColumnsAtOnce);
+  void take_top(const Layout& layout, const Value& first, const Value& has_t) const {
     const Value is_done = *end_ == reflectors_;
-    k_.loop(0, k_.constant(Type::kI32, kWidth), kColumnsAtOnce, [&](const Value& first) {
-      const auto part = [&](const StoredTile& tile) { return tile.slice(kColumns, first, kColumnsAtOnce); };
-      const Tile row = row_index(k_, layout);
-      const Tile column = column_index(k_, layout) + first;
-      const Tile made =
-          where(column >= row, load(part(pass_.triangle()), layout), load(part(pass_.packed()), layout))
-              .to(Type::kF32);
-      k_.if_then(!is_done, [&] { store(part(top_), where((row >= *end_) & (column >= *end_), made, 0)); });
-      k_.if_then(holds_top_, [&] {
-        const StoredTile in_h = part(worker_.leaving(first_tile_));
-        const Tile h = where((row >= *begin_) & (column >= *begin_),
-                             where(column >= row, made * gather(worker_.inverse_scales, column), made),
-                             load(in_h, layout));
-        store(in_h, h);
-        k_.if_then(is_done & publishes_, [&] {
-          const Tile v =
-              where(column < reflectors_, where(row > column, h, (row == column).to(Type::kF32)), 0);
-          store(part(worker_.v(task_, task_.strip, first_tile_)), v);
-          k_.if_then(!reflected_all, [&] { store(part(top_), v); });
-        });
+    const auto part = [&](const StoredTile& tile) { return tile.slice(kColumns, first, kColumnsAtOnce); };
+    const Tile row = row_index(k_, layout);
+    const Tile column = column_index(k_, layout) + first;
+    const Tile made =
+        where(column >= row, load(part(pass_.triangle()), layout), load(part(pass_.packed()), layout))
+            .to(Type::kF32);
+    k_.if_then(!is_done, [&] { store(part(top_), where((row >= *end_) & (column >= *end_), made, 0)); });
+    k_.if_then(holds_top_, [&] {
+      const StoredTile in_h = part(worker_.leaving(first_tile_));
+      const Tile h = where((row >= *begin_) & (column >= *begin_),
+                           where(column >= row, made * gather(worker_.inverse_scales, column), made),
+                           load(in_h, layout));
+      store(in_h, h);
+      k_.if_then(is_done & publishes_, [&] {
+        const Tile v = where(column < reflectors_, where(row > column, h, (row == column).to(Type::kF32)), 0);
+        store(part(worker_.v(task_, task_.strip, first_tile_)), v);
+        k_.if_then(!has_t, [&] { store(part(top_), v); });
       });
     });
   }
 
   // V = B inv(U).
-  void multiply(const Value& publishes, const Value& is_beside_t) const {
-    const Value head_start = where(is_beside_t, kTilesBesideT, 0) - holds_top_.to(Type::kI32);
-    const Value middle = min(first_below_ + (end_tile_ - first_below_ + head_start + 1) / 2, end_tile_);
-    const Value is_first = group_.index() == 0;
-    k_.loop(where(is_first, first_below_, middle), where(is_first, middle, end_tile_), 1,
-            [&](const Value& tile) {
-              const StoredTile rows = worker_.leaving(tile);
-              const Tile v =
-                  dot(load(rows, worker_.layout).to(Type::kF64), pass_.packed(), Entries::kUpperTriangle)
-                      .to(Type::kF32);
-              k_.if_then(publishes, [&] { store(worker_.v(task_, task_.strip, tile), v); });
-              store(rows, v);
-            });
+  void multiply(const Value& publishes) const {
+    k_.loop(first_below_ + group_.index(), end_tile_, group_.count(), [&](const Value& tile) {
+      const StoredTile rows = worker_.leaving(tile);
+      const Tile v = dot(load(rows, worker_.layout).to(Type::kF64), pass_.packed(), Entries::kUpperTriangle)
+                         .to(Type::kF32);
+      k_.if_then(publishes, [&] { store(worker_.v(task_, task_.strip, tile), v); });
+      store(rows, v);
+    });
   }
 
   Kernel& k_;
@@ -174,7 +171,6 @@ class WidePanel::Passes {
   const WideTask& task_;
   const StoredTile& top_;
   const GlobalMatrix& shared_top_;
-  StoredTile products_;  // V'V, in the top's place.
   WideGram gram_;
   GramPass pass_;
   Pointer taus_;
