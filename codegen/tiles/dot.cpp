@@ -133,7 +133,7 @@ class BandProduct {
       for (int column = first; column < end; column += 8) sums[column] = start_of(column);
       for (int inner = 0; inner < depth_; inner += 8) {
         for (auto& [column, sum] : sums) {
-          if (entries_ == Entries::kUpperTriangle && inner > column) continue;
+          if (entries_ != Entries::kAll && inner > column) continue;
           const Values b = wide_b(inner, column);
           sum = mma_wide(wide_a(inner), {b[0], b[1]}, sum);
         }

@@ -20,7 +20,8 @@ namespace qrjit::codegen {
 Tile left_factor(const Tile& a, Format right);
 
 // Those of the right factor that count, in an FP64 product. The others are taken as zero.
-enum class Entries { kAll, kUpperTriangle };
+// kUpperBlocks counts the whole of each 8 by 8 block on the diagonal.
+enum class Entries { kAll, kUpperTriangle, kUpperBlocks };
 
 Tile dot(const Tile& a, const StoredTile& b, Entries entries = Entries::kAll);
 // c + factor * (a b), where the factor is a power of two.

@@ -13,7 +13,9 @@ Range effective_range(const Problem& problem, Range range) {
   if (range < Range::kDefault || range > Range::kFull) {
     throw invalid_argument("unknown range " + std::to_string(static_cast<int>(range)));
   }
-  if (problem.scalar != Scalar::kF32 || needs_general(problem)) return Range::kFull;
+  const bool may_use_halves =
+      problem.operation == Operation::kLeastSquares ? !needs_general(problem) : !problem.pivoting;
+  if (real_scalar(problem.scalar) != Scalar::kF32 || !may_use_halves) return Range::kFull;
   if (range != Range::kDefault) return range;
   return problem.operation == Operation::kGeqrf || problem.operation == Operation::kQr ? Range::kColumn
                                                                                        : Range::kFull;
@@ -41,7 +43,8 @@ templates::Problem template_problem(const Problem& problem, Range range, bool li
           .reflectors = takes_reflectors(problem) ? problem.k : 0,
           .c = storage(problem.operand, on_right),
           .transpose = problem.transpose != on_right,
-          .full_range = effective_range(problem, range) == Range::kFull && problem.scalar == Scalar::kF32,
+          .full_range =
+              effective_range(problem, range) == Range::kFull && real_scalar(problem.scalar) == Scalar::kF32,
           .rows = range == Range::kDefault && effective_range(problem, range) == Range::kColumn
                       ? templates::Rows::kGuarded
                       : templates::Rows::kUnguarded,

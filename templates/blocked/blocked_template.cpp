@@ -3,6 +3,8 @@
 //   panels       Panels in a block.
 //   team         Blocks of threads that work on one matrix. An SM holds one.
 //   ahead        1 to make a block's panels beside the last block's far update.
+//
+// Complex matrices must be column-major, and come from the general template, which sees to that.
 
 #include <set>
 
@@ -26,11 +28,14 @@ constexpr int64_t kMinRows = 128;
 // Without halves, wider updates overflow the registers and the instruction cache.
 constexpr int kWidestFullRange = 32;
 
+int parts_of(const Problem& problem) { return problem.complex ? 2 : 1; }
+
 // A guarded schedule's full-range twin gets narrower panels.
 BlockedGeometry geometry_of(const Problem& problem, const Gpu& gpu, Config config, Work work,
                             bool keeps_panels = false) {
-  if (problem.rows == Rows::kSelected && problem.full_range && config.get("panel_width") > kWidestFullRange) {
-    config.params["panel_width"] = kWidestFullRange;
+  const int widest = kWidestFullRange / parts_of(problem);
+  if (problem.rows == Rows::kSelected && problem.full_range && config.get("panel_width") > widest) {
+    config.params["panel_width"] = widest;
     config.params["panels"] = std::min(4, 2 * config.get("panels"));
   }
   return {problem, gpu, config, work, keeps_panels};
@@ -41,7 +46,7 @@ Work work_of(const Problem& problem) { return takes_reflectors(problem) ? Work::
 bool keeps_workspace_limit(const Problem& problem, const BlockedGeometry& geometry) {
   const int64_t columns = problem.n + (problem.operation == Operation::kOrmqr ? problem.reflectors : 0);
   return geometry.workspace_bytes() <=
-         problem.batch * problem.m * columns * size_bytes(geometry.shape.element) + (int64_t{32} << 20);
+         problem.batch * geometry.rows * columns * size_bytes(geometry.shape.element) + (int64_t{32} << 20);
 }
 
 void add_teams(const Problem& problem, const Gpu& gpu, Config config, std::vector<Config>& configs) {
@@ -59,16 +64,18 @@ void add_teams(const Problem& problem, const Gpu& gpu, Config config, std::vecto
 }
 
 std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
-  if (problem.m < kMinRows || problem.m > kMaxRows || problem.n > kMaxColumns) return {};
+  const int64_t rows = problem.m * parts_of(problem);
+  if (rows < kMinRows || rows > kMaxRows || problem.n > kMaxColumns) return {};
   const int64_t reflectors = reflector_count(problem);
   std::vector<Config> configs;
-  for (const int width : {64, 32, 16}) {
+  // The narrowest panel has a Gram entry for each thread.
+  for (int width = 64 / parts_of(problem); width >= 16; width /= 2) {
     for (const int panels : {4, 2, 1}) {
       const BlockedShape shape(problem, gpu, width, panels, work_of(problem));
       const bool is_useful = shape.is_one_panel
                                  ? panels == 1 && (width == 16 || problem.n > width / 2)
-                                 : width > 16 && (panels == 1 || reflectors > panels / 2 * width);
-      if (width > kWidestFullRange && shape.format != Format::kHalves && !shape.is_one_panel) continue;
+                                 : shape.width > 16 && (panels == 1 || reflectors > panels / 2 * width);
+      if (shape.width > kWidestFullRange && shape.format != Format::kHalves && !shape.is_one_panel) continue;
       if (!shape.fits() || !is_useful) continue;
       for (const int ahead : {0, 1}) {
         if (ahead == 1 && (takes_reflectors(problem) || problem.n <= 2 * panels * width)) continue;
@@ -94,7 +101,7 @@ Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeomet
   schedule.kernels.push_back(
       {.name = kernel_name(shape.work == Work::kReflectStored ? "blocked_stored" : "blocked", named,
                            Sizes::kAny) +
-               "_w" + std::to_string(shape.width) +
+               (problem.complex ? "_complex_w" : "_w") + std::to_string(shape.panel_columns) +
                (shape.is_one_panel ? "" : "x" + std::to_string(shape.block_panels)),
        .isa = gpu.isa,
        .threads = 32 * BlockedShape::kWarps,

@@ -39,7 +39,7 @@ class Model {
 
   double microseconds() const {
     const auto rounds = static_cast<double>(ceil_div(problem_.batch, geometry_.teams));
-    const auto m = static_cast<double>(problem_.m);
+    const auto m = static_cast<double>(geometry_.rows);
     const auto n = static_cast<double>(problem_.n);
     if (shape_.is_one_panel) return rounds * (3 + panel(m, n, 3).on(geometry_.team));
 
@@ -81,19 +81,20 @@ class Model {
     const double first = block * shape_.block_panels * width_;
     const double panels =
         std::min<double>(shape_.block_panels, static_cast<double>(geometry_.panels) - first / width_);
-    const double rows = static_cast<double>(problem_.m) - first;
-    const double rest = static_cast<double>(problem_.n) - first;
-    const Effort panels_made = panel(rows, width_, 4) * panels;
+    const double rows = static_cast<double>(geometry_.rows) - first;
+    const double rest = static_cast<double>(problem_.n) - first / shape_.parts;
+    const double narrow = shape_.panel_columns;
+    const Effort panels_made = panel(rows, narrow, 4) * panels;
     if (shape_.work != BlockedShape::Work::kFactor) {
       const double columns = problem_.operation == Operation::kOrgqr ? rest : static_cast<double>(problem_.n);
-      return (panels_made + update(rows, width_, 1) * (0.5 * panels) + update(rows, columns, panels))
+      return (panels_made + update(rows, narrow, 1) * (0.5 * panels) + update(rows, columns, panels))
           .on(geometry_.team);
     }
 
-    const double block_columns = panels * width_;
+    const double block_columns = panels * narrow;
     Effort chain = panels_made;
     for (int made = 1; made <= panels; ++made) {
-      const double done = made * width_;
+      const double done = made * narrow;
       chain = chain +
               update(rows, std::min(rest, block_columns) - done + (rest > block_columns ? 0.4 * done : 0), 1);
     }

@@ -24,7 +24,7 @@ namespace {
 void work_through(const Job& job, const Queue& queue, const Value& step, const Span& columns,
                   const Value& panels) {
   Kernel& k = job.k;
-  const int width = job.shape.width;
+  const int width = job.shape.panel_columns;
   const Value first_panel = step * job.shape.block_panels;
   const Value block_end = min((first_panel + panels) * width, job.parameters.n);
   const Value is_applied_whole = first_panel + panels <= job.parameters.published_panels;
@@ -56,14 +56,14 @@ void factor_blocked(const Job& job) {
 
   const Value rank = arrival_rank(job.arrivals());
   const auto end_of_block = [&](const Value& block) {
-    return min(min((block + 1) * job.shape.block_panels, job.panels()) * job.shape.width, p.n);
+    return min(min((block + 1) * job.shape.block_panels, job.panels()) * job.shape.panel_columns, p.n);
   };
   const Value steps = job.blocks() + (end_of_block(job.blocks()) < p.n).to(Type::kI32);
   k.loop(0, steps, 1, [&](const Value& step) {
     const Value far_begin = where((p.looks_ahead != 0) & (step > 0), end_of_block(step), p.n);
     const Value far_columns = p.n - far_begin;
     const Value near_begin = end_of_block(step - 1);
-    const Value workers = panel_workers(job, p.m - near_begin, far_columns);
+    const Value workers = panel_workers(job, p.m - near_begin * job.shape.parts, far_columns);
     const Value makes_panels = rank < workers;
     k.loop(where(makes_panels, 0, 1), where(far_columns > 0, 2, 1), 1, [&](const Value& number) {
       const SharedScope scope(k);

@@ -66,7 +66,8 @@ void set_to_identity(const Job& job, const Queue& queue, const Span& columns) {
   for_strips(job, queue, columns, kRowsAtOnce, [&](const Share& strip) {
     k.loop(0, strip.tiles, 1, [&](const Value& i) {
       const Value row = strip.first_row + i * kRowsAtOnce;
-      const Tile is_diagonal = row_index(k, layout) - column_index(k, layout) == strip.column - row;
+      const Tile is_diagonal = row_index(k, layout) - column_index(k, layout) * job.shape.parts ==
+                               strip.column * job.shape.parts - row;
       store(h.from(row, strip.column), is_diagonal);
     });
   });

@@ -10,14 +10,17 @@ constexpr int kLineWords = 32;
 
 }  // namespace
 
-BlockedShape::BlockedShape(const Problem& problem, const Gpu& gpu, int width, int block_panels, Work work)
+BlockedShape::BlockedShape(const Problem& problem, const Gpu& gpu, int panel_columns, int block_panels,
+                           Work work)
     : work(work),
       operation(problem.operation),
       element(value_type(problem.scalar)),
       format(element == Type::kF32 && !problem.full_range ? Format::kHalves : Format::kSwizzled),
-      width(width),
+      parts(problem.complex ? 2 : 1),
+      panel_columns(panel_columns),
+      width(panel_columns * parts),
       block_panels(block_panels),
-      is_one_panel(problem.operation != Operation::kOrmqr && problem.n <= width),
+      is_one_panel(problem.operation != Operation::kOrmqr && problem.n <= panel_columns),
       is_forward(work == Work::kFactor || (problem.operation == Operation::kOrmqr && problem.transpose)),
       smem_bytes(gpu.smem_bytes_per_block),
       update_buffers(std::max(2, buffers(kGroupColumns * width, smem_bytes / 2, 4))),
@@ -41,16 +44,18 @@ BlockedGeometry::BlockedGeometry(const Problem& problem, const Gpu& gpu, const C
                                  BlockedShape::Work work, bool keeps_panels)
     : shape(problem, gpu, config.params.at("panel_width"), config.params.at("panels"), work),
       batch(problem.batch),
+      rows(problem.m * shape.parts),
       team(config.params.at("team")),
       teams(std::clamp<int64_t>(gpu.sm_count / team, 1, batch)),
       looks_ahead(work == BlockedShape::Work::kFactor && config.params.at("ahead") != 0),
       reflectors(reflector_count(problem)),
-      panels(ceil_div(reflectors, shape.width)),
+      panels(ceil_div(reflectors, shape.panel_columns)),
       blocks(ceil_div(panels, shape.block_panels)),
-      padded_rows(round_up(problem.m, shape.width) + shape.product_rows()) {
+      padded_rows(round_up(rows, shape.width) + shape.product_rows()) {
   using Work = BlockedShape::Work;
   keeps_panels = keeps_panels || work == Work::kReflectStored;
-  const bool last_is_needed = keeps_panels || work != Work::kFactor || problem.n > panels * shape.width;
+  const bool last_is_needed =
+      keeps_panels || work != Work::kFactor || problem.n > panels * shape.panel_columns;
   published_panels = shape.is_one_panel ? 0 : last_is_needed ? panels : panels - 1;
   stored_blocks = keeps_panels ? 0 : looks_ahead ? 2 : 1;
 
@@ -74,15 +79,16 @@ BlockedGeometry::BlockedGeometry(const Problem& problem, const Gpu& gpu, const C
   team_bytes = grams_offset_bytes + (team + 2) * shape.tile_elements() * size_bytes(Type::kF64);
 
   // Room for a task a block, or for enough splits of a wide matrix to share its tasks evenly.
-  const int64_t chunks = ceil_div(problem.m, shape.width);
-  const int64_t widest = std::max<int64_t>(takes_reflectors(problem) ? problem.n : problem.n - shape.width,
-                                           shape.block_panels * shape.width);
+  const int64_t chunks = ceil_div(rows, shape.width);
+  const int64_t widest =
+      std::max<int64_t>(takes_reflectors(problem) ? problem.n : problem.n - shape.panel_columns,
+                        shape.block_panels * shape.panel_columns);
   const int64_t one_split = ceil_div(widest, BlockedShape::kTaskColumns) * shape.block_panels;
   const int64_t for_team = std::min<int64_t>((looks_ahead ? 3 : 4) * team, one_split * chunks);
   const int64_t for_all =
       std::max(for_team, one_split * std::clamp<int64_t>(chunks / (8 * shape.block_panels), 1, 8));
   const int64_t near =
-      ceil_div(shape.block_panels * shape.width, BlockedShape::kTaskColumns) * shape.block_panels;
+      ceil_div(shape.block_panels * shape.panel_columns, BlockedShape::kTaskColumns) * shape.block_panels;
   sums_capacity = {looks_ahead ? std::max(for_team, near) : for_all, looks_ahead ? for_all : 0};
   for (size_t queue = 0; queue < 2 && !shape.is_one_panel; ++queue) {
     sums_offset_bytes[queue] = team_bytes;

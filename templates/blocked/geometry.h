@@ -20,7 +20,7 @@ struct BlockedShape {
     kReflectStored,  // The orgqr of a qr, whose factorisation has left every panel in the workspace.
   };
 
-  BlockedShape(const Problem& problem, const Gpu& gpu, int width, int block_panels, Work work);
+  BlockedShape(const Problem& problem, const Gpu& gpu, int panel_columns, int block_panels, Work work);
 
   bool fits() const;
   int tile_elements() const { return width * width; }
@@ -36,6 +36,9 @@ struct BlockedShape {
   Operation operation;
   Type element;
   Format format;  // Of the published panels.
+  // Complex matrices are stacked, and V and T embedded (pieces/embedding.h). Rows and `width` count reals.
+  int parts;
+  int panel_columns;
   int width;
   int block_panels;
   bool is_one_panel;  // Then nothing is published, and nothing updated.
@@ -59,6 +62,7 @@ struct BlockedGeometry {
 
   BlockedShape shape;
   int64_t batch;
+  int64_t rows;
   int team;
   int64_t teams;  // In one launch.
   bool looks_ahead;

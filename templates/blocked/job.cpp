@@ -1,6 +1,7 @@
 #include "templates/blocked/job.h"
 
 #include "codegen/primitives/overlap.h"
+#include "templates/pieces/embedding.h"
 
 namespace qrjit::templates {
 
@@ -9,12 +10,13 @@ BlockedParameters::BlockedParameters(Signature s, const Problem& problem, const 
     : selection(s, problem, first_matrix) {
   using Kind = Argument::Kind;
   const Type element = geometry.shape.element;
-  a = s.matrices("a", element, Kind::kInput, problem.a, first_matrix);
-  h = s.matrices("h", element, Kind::kOutput, problem.h, first_matrix);
+  const int parts = geometry.shape.parts;
+  a = s.matrices("a", element, Kind::kInput, in_parts(problem.a, parts), first_matrix);
+  h = s.matrices("h", element, Kind::kOutput, in_parts(problem.h, parts), first_matrix);
   if (problem.operation == Operation::kOrmqr)
-    c = s.matrices("c", element, Kind::kOperand, problem.c, first_matrix);
-  tau = s.vectors("tau", element, Kind::kTau, problem.tau_stride, first_matrix);
-  m = s.integer("m", problem.m);
+    c = s.matrices("c", element, Kind::kOperand, in_parts(problem.c, parts), first_matrix);
+  tau = s.vectors("tau", element, Kind::kTau, in_parts(problem.tau_stride, parts), first_matrix);
+  m = s.integer("m", geometry.rows);
   n = s.integer("n", problem.n);
   reflectors = s.integer("reflectors", geometry.reflectors);
   published_panels = s.integer("published_panels", geometry.published_panels);
@@ -22,7 +24,7 @@ BlockedParameters::BlockedParameters(Signature s, const Problem& problem, const 
   stored_blocks = s.integer("stored_blocks", geometry.stored_blocks);
   team = s.integer("team", geometry.team);
   looks_ahead = s.integer("looks_ahead", geometry.looks_ahead ? 1 : 0);
-  scale_exponent = s.integer("scale_exponent", column_exponent(problem.m));
+  scale_exponent = s.integer("scale_exponent", column_exponent(geometry.rows));
   states = s.pointer("states", Type::kI32, {Kind::kWorkspace, first_matrix * geometry.state_words * 4});
   state_words = s.integer("state_words", geometry.state_words, Type::kI64);
   sizes_offset = s.integer("sizes_offset", geometry.sizes_offset);
@@ -55,7 +57,7 @@ Value Job::panels_in(const Value& block) const {
 }
 
 Value Job::reflectors_in(const Value& panel) const {
-  return min(parameters.reflectors - panel * shape.width, shape.width);
+  return min(parameters.reflectors - panel * shape.panel_columns, shape.panel_columns);
 }
 
 GlobalMatrix Job::a() const {
@@ -107,6 +109,10 @@ StoredTile Job::small_tile(const Value& block, const Value& i, const Value& j) c
   const StoredTile first(at_bytes(parameters.small_tiles_offset_bytes, shape.element), shape.width,
                          shape.width, shape.format);
   return first.next((block & (parameters.stored_blocks - 1)) * shape.small_tiles() + j * (j + 1) / 2 + i);
+}
+
+StoredTile Job::gram(const Value& part) const {
+  return StoredTile(multiplier().next(1).address({0, 0}), shape.width, shape.panel_columns).next(part);
 }
 
 StoredTile Job::multiplier() const {

@@ -47,7 +47,7 @@ class Job {
   Value is_selected() const {
     return !parameters.selection.skips(parameters.selection.any_marked(), matrix_);
   }
-  Value panels() const { return ceil_div(parameters.reflectors, shape.width); }
+  Value panels() const { return ceil_div(parameters.reflectors, shape.panel_columns); }
   Value blocks() const { return ceil_div(panels(), shape.block_panels); }
   Value panels_in(const Value& block) const;
   Value reflectors_in(const Value& panel) const;
@@ -74,7 +74,7 @@ class Job {
   StoredTile small_tile(const Value& block, const Value& i, const Value& j) const;
   StoredTile multiplier() const;
   // Part 0 is the top's. Part 1 becomes the sum of the others.
-  StoredTile gram(const Value& part) const { return multiplier().next(part + 1); }
+  StoredTile gram(const Value& part) const;
 
   Kernel& k;
   const BlockedShape& shape;

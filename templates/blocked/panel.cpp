@@ -3,6 +3,7 @@
 #include "codegen/groups/stream.h"
 #include "codegen/tiles/dot.h"
 #include "templates/blocked/sharing.h"
+#include "templates/pieces/embedding.h"
 #include "templates/pieces/scaling.h"
 #include "templates/pieces/t_factor.h"
 
@@ -20,6 +21,7 @@ class Panel {
         shape_(job.shape),
         queue_(queue),
         width_(job.shape.width),
+        columns_(job.shape.panel_columns),
         index_(index),
         first_(index * width_),
         rows_below_(max(job.parameters.m - first_ - width_, 0)),
@@ -31,12 +33,12 @@ class Panel {
     const Value parts = max(min(ceil_div(tiles, job_.group.count()), queue_.width()), 1);
     queue_.team.phase(parts + 1, [&](const Value& task) { multiply_columns(task, tiles, parts); });
 
-    const int rows = std::min(width_, piece_rows(Type::kF64, width_));
+    const int rows = std::min(width_, piece_rows(Type::kF64, columns_));
     const int pieces = width_ / rows;
     const Value tasks = where(parts > 1, min(queue_.workers, pieces), 0);
     queue_.team.phase(tasks, [&](const Value& task) {
       k_.loop(task, pieces, tasks, [&](const Value& piece) {
-        const StoredTile first = StoredTile(job_.gram(1).address({0, 0}), rows, width_).next(piece);
+        const StoredTile first = StoredTile(job_.gram(1).address({0, 0}), rows, columns_).next(piece);
         store(first, sum_parts(first, pieces, parts));
       });
     });
@@ -48,14 +50,15 @@ class Panel {
       with_source_([&](const GlobalMatrix& source) { entries.set(load(top(source), layout)); });
       return *entries;
     };
-    return reflect_from_gram({.state = job_.panel_state(),
-                              .top_gram = job_.gram(0),
-                              .below_gram = job_.gram(1),
-                              .load_top = load_top,
-                              .reflectors = job_.reflectors_in(index_),
-                              .new_top = top(job_.h()),
-                              .multiplier = job_.multiplier(),
-                              .tau = job_.tau(index_)});
+    return (shape_.parts == 1 ? reflect_from_gram
+                              : reflect_from_complex_gram)({.state = job_.panel_state(),
+                                                            .top_gram = job_.gram(0),
+                                                            .below_gram = job_.gram(1),
+                                                            .load_top = load_top,
+                                                            .reflectors = job_.reflectors_in(index_),
+                                                            .new_top = top(job_.h()),
+                                                            .multiplier = job_.multiplier(),
+                                                            .tau = job_.tau(index_)});
   }
 
   Value product_tiles() const { return ceil_div(rows_below_, shape_.product_rows()); }
@@ -71,11 +74,12 @@ class Panel {
     for_rows(
         part, width_ * width_ * size_bytes(Type::kF64),
         [&](const Value& row, const StoredTile& buffer, const Tile& rows) {
-          const Tile v = dot(rows.to(Type::kF64), multiplier, Entries::kUpperTriangle).to(shape_.element);
+          const Tile v = dot(rows.to(Type::kF64), multiplier, Entries::kUpperBlocks).to(shape_.element);
           k_.if_then(publishes, [&] { publish_rows(row, v); });
           const GlobalMatrix to = below(job_.h()).from(row, 0);
           job_.group.sync();
-          store_through(job_.group, to, to.buffer_at(buffer.address({0, 0}), v.size(kRows), width_), v);
+          store_through(job_.group, to, to.buffer_at(buffer.address({0, 0}), v.size(kRows), columns_),
+                        stacked(v, shape_.parts));
         },
         [&] {
           store(multiplier, load(job_.multiplier(), block_layout()));
@@ -110,26 +114,29 @@ class Panel {
     with_t(job_.a(), false, t, [&](const Group& group, const StoredTile& v) {
       const Layout layout = group.fragments(width_, width_);
       group.sync();
-      const Tile multiplier = -dot(load(t, layout), v.t(), Entries::kUpperTriangle);
+      const Tile multiplier = -dot(load(t, layout), v.t(), Entries::kUpperBlocks);
       store(job_.multiplier(), multiplier);
       store(t, multiplier);
       group.sync();
       const Tile row = row_index(k_, layout);
       const Tile identity = (row == column_index(k_, layout)).to(Type::kF64);
-      store(job_.h(), identity + dot(load(v, layout), t, Entries::kUpperTriangle));
+      store(job_.h(), stacked(identity + dot(load(v, layout), t, Entries::kUpperBlocks), shape_.parts));
     });
   }
 
  private:
-  GlobalMatrix top(const GlobalMatrix& matrix) const { return matrix.from(first_, first_); }
-  GlobalMatrix below(const GlobalMatrix& matrix) const { return matrix.from(first_ + width_, first_); }
+  GlobalMatrix top(const GlobalMatrix& matrix) const { return matrix.from(first_, index_ * columns_); }
+  GlobalMatrix below(const GlobalMatrix& matrix) const {
+    return matrix.from(first_ + width_, index_ * columns_);
+  }
   StoredTile square() const { return StoredTile::shared(k_, Type::kF64, width_, width_); }
   Layout block_layout() const {
     return Layout::runs(width_, width_, k_.threads(), std::min(2, width_ * width_ / k_.threads()));
   }
 
   Tile v_top(const GlobalMatrix& source, const Layout& layout) const {
-    return unit_lower(load(top(source), layout), job_.reflectors_in(index_));
+    return unit_lower(load_embedded(top(source), layout, shape_.parts), job_.reflectors_in(index_),
+                      shape_.parts);
   }
 
   void publish_rows(const Value& row, const Tile& v) const {
@@ -141,19 +148,20 @@ class Panel {
     constexpr int kDepth = 32;
     const int rows = shape_.gram_rows();
     const Value is_top = task == 0;
-    const Value skipped = where(is_top, job_.panel_state().begin().load(), width_);
+    const Value skipped = where(is_top, job_.panel_state().begin().load() * shape_.parts, width_);
     const Span shared = share(tiles, task - 1, parts);
     const Span mine = {where(is_top, 0, shared.begin), where(is_top, ceil_div(width_, rows), shared.end)};
     const Group warps(k_, width_ / 16);
-    const TileVariable gram(Tile::filled(k_, warps.fragments(width_, width_), Type::kF64, 0));
+    const TileVariable gram(Tile::filled(k_, warps.fragments(width_, columns_), Type::kF64, 0));
     const RowSizes sizes(warps, width_);
     with_source_([&](const GlobalMatrix& source) {
       const SharedScope scope(k_);
       const GlobalMatrix all = source.until(kRows, where(is_top, first_ + width_, job_.parameters.m));
-      for_row_tiles(job_, all.from(first_ + skipped, first_), mine, rows, shape_.buffers(rows * width_, 0, 6),
-                    [&](const Value&, const StoredTile& tile) {
+      for_row_tiles(job_, all.from(first_ + skipped, index_ * columns_), mine, rows,
+                    shape_.buffers(rows * columns_, 0, 6), [&](const Value&, const StoredTile& tile) {
                       const StoredTile a = tile.slice(kRows, warps.index() * kDepth % rows, kDepth);
-                      const Tile transposed = load(a.t(), warps.fragments(width_, kDepth));
+                      const Tile transposed =
+                          load_embedded(a, warps.fragments(width_, kDepth).t(), shape_.parts).t();
                       sizes.add(transposed);
                       gram.set(dot_add(*gram, 1, transposed.to(Type::kF64), a));
                     });
@@ -172,9 +180,9 @@ class Panel {
       const SharedScope scope(k_);
       for_row_tiles(
           job_, below(source), share(product_tiles(), part, product_parts()), rows,
-          shape_.buffers(rows * width_, other_smem_bytes, 4),
+          shape_.buffers(rows * columns_, other_smem_bytes, 4),
           [&](const Value& row, const StoredTile& tile) {
-            body(row, tile, load(tile, job_.group.fragments(rows, width_)));
+            body(row, tile, load_embedded(tile, job_.group.fragments(rows, width_), shape_.parts));
           },
           meanwhile);
     });
@@ -191,15 +199,15 @@ class Panel {
     if (has_multiplier) store(multiplier.emplace(square()), load(job_.multiplier(), block_layout()));
     sync_block(k_);
     group.only(0, [&] {
-      Tile below = load(job_.gram(1), layout);
+      Tile below = load_embedded(job_.gram(1), layout, shape_.parts);
       if (multiplier) {
-        store(products, dot(below, *multiplier, Entries::kUpperTriangle));
+        store(products, dot(below, *multiplier, Entries::kUpperBlocks));
         group.sync();
-        below = dot(load(products.t(), layout), *multiplier, Entries::kUpperTriangle);
+        below = dot(load(products.t(), layout), *multiplier, Entries::kUpperBlocks);
         group.sync();
       }
       store(products, dot_add(below, 1, load(v.t(), layout), v));
-      store_t_factor(group, t, products, job_.tau(index_), job_.reflectors_in(index_));
+      store_t_factor(group, t, products, job_.tau(index_), job_.reflectors_in(index_), shape_.parts);
       if (then) then(group, v);
     });
   }
@@ -209,6 +217,7 @@ class Panel {
   const BlockedShape& shape_;
   const Queue& queue_;
   int width_;
+  int columns_;
   Value index_;
   Value first_;
   Value rows_below_;

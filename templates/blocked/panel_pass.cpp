@@ -8,6 +8,10 @@ namespace {
 // Beyond 2 to this power, FP64 columns are scaled: their squares and inverses must stay in range.
 constexpr int kSafeExponent = 300;
 
+Value exponent_of(const Value& size, Type element) {
+  return (size >> (traits(element).fraction_bits % 32)) - traits(element).exponent_bias;
+}
+
 class Pass {
  public:
   explicit Pass(const PanelPass& pass)
@@ -18,20 +22,16 @@ class Pass {
         gram_pass_(k_, element_, width_),
         role_(k_, width_ / 16),
         c_(k_.thread() % width_),
-        begin_(pass.state.begin().load()),
-        below_size_((pass.state.sizes(1) + c_).load()),
-        size_(where(c_ >= begin_, max((pass.state.sizes(0) + c_).load(), below_size_), 0)),
-        total_shift_(rescales() ? (pass.state.exponents() + c_).load() : Value(0)),
-        squares_(pass.top_gram.address({c_, c_}).load() + pass.below_gram.address({c_, c_}).load()),
+        own_(pass, c_, 1),
         shifts_(allocate_shared(k_, Type::kI32, width_)),
         exponents_(allocate_shared(k_, Type::kI32, width_)) {}
 
   Value run() const {
-    const Value begin = uniform(begin_);
+    const Value begin = uniform(own_.begin);
     const Variable end(pass_.reflectors);
     if (rescales()) {
       note_shifts();
-      end.set(where(any_in_block(is_out_of_range()), begin, *end));
+      end.set(where(any_in_block(own_.is_out_of_range()), begin, *end));
     }
     const auto gram = [&](const Layout& layout) {
       return load(pass_.top_gram, layout) + load(pass_.below_gram, layout);
@@ -39,10 +39,10 @@ class Pass {
     k_.repeat([&] {
       const Value accepted = gram_pass_.run({.gram = gram,
                                              .top = [&](const Layout& layout) { return top(layout); },
-                                             .square = squares_,
-                                             .is_zero = size_ == 0,
-                                             .is_zero_below = below_size_ == 0,
-                                             .is_finite = is_finite(),
+                                             .square = own_.squares,
+                                             .is_zero = own_.size == 0,
+                                             .is_zero_below = own_.below_size == 0,
+                                             .is_finite = own_.is_finite(),
                                              .begin = begin,
                                              .end = *end});
       const Value again = accepted < *end;
@@ -55,37 +55,27 @@ class Pass {
 
  private:
   bool rescales() const { return element_ == Type::kF64; }
-  Value exponent() const {
-    return (size_ >> (traits(element_).fraction_bits % 32)) - traits(element_).exponent_bias;
-  }
-  Value is_finite() const { return exponent() <= traits(element_).exponent_bias; }
-  Value is_out_of_range() const {
-    return (size_ != 0) & is_finite() & (max(exponent(), -exponent()) > kSafeExponent);
-  }
   void for_columns(const Kernel::Body& body) const { k_.if_then(k_.thread() < width_, body); }
 
   Tile top(const Layout& layout) const {
-    return where((row_index(k_, layout) >= begin_) & (column_index(k_, layout) >= begin_),
+    return where((row_index(k_, layout) >= own_.begin) & (column_index(k_, layout) >= own_.begin),
                  pass_.load_top(layout), 0);
   }
 
   void note_shifts() const {
     for_columns([&] {
-      const Value shift = where(is_out_of_range(), max(min(-exponent(), 1000), -1000), 0);
+      const Value shift = own_.shift();
       (shifts_ + c_).store(shift);
-      (exponents_ + c_).store(total_shift_ + shift);
+      (exponents_ + c_).store(own_.exponent + shift);
     });
   }
 
   // Each role writes half of the columns.
   void write_results(const Value& end) const {
-    const Value is_done = end == pass_.reflectors;
     for_columns([&] {
-      const Value is_new = (c_ >= begin_) & (c_ < end);
+      const Value is_new = (c_ >= own_.begin) & (c_ < end);
       store_if(is_new, pass_.tau + c_, {gram_pass_.tau(c_)});
-      for (const int below : {0, 1}) (pass_.state.sizes(below) + c_).store(0);
-      if (rescales()) (pass_.state.exponents() + c_).store(where(is_done, 0, (exponents_ + c_).load()));
-      store_if(c_ == 0, pass_.state.begin(), {where(is_done, 0, end)});
+      own_.hand_on(end, rescales() ? (exponents_ + c_).load() : Value(0));
     });
     k_.if_then(role_.index() < 2, [&] {
       const Value first = role_.index() * (width_ / 2);
@@ -97,18 +87,13 @@ class Pass {
       Tile multiplier = where(column >= row, packed, 0);
       Tile top = where(column >= row, load(half(gram_pass_.triangle()), layout), packed);
       if (rescales()) {
-        const auto power = [](const Value& exponent) {
-          return power_of_two(max(exponent, -1022), Type::kF64);
-        };
-        const Tile scale = map(power, gather(shifts_, column));
-        const Tile back = -gather(exponents_, column);
-        const Tile halfway = map([](const Value& e) { return (e + 8192) / 2 - 4096; }, back);
+        const Tile scale = map(scale_factor, gather(shifts_, column));
         multiplier = multiplier * scale;
-        top = where((row < end) & (column >= row), top * map(power, halfway) * map(power, back - halfway),
-                    top * scale);
+        top =
+            where((row < end) & (column >= row), map(unscaled, top, gather(exponents_, column)), top * scale);
       }
       store(half(pass_.multiplier), multiplier);
-      store(pass_.new_top.from(0, first), top, (row >= begin_) & (column >= begin_));
+      store(pass_.new_top.from(0, first), top, (row >= own_.begin) & (column >= own_.begin));
     });
   }
 
@@ -120,17 +105,53 @@ class Pass {
   Group role_;
   // The thread's column, and what is known of it.
   Value c_;
-  Value begin_;
-  Value below_size_;
-  Value size_;
-  Value total_shift_;
-  Value squares_;
+  PassColumn own_;
 
   Pointer shifts_;
   Pointer exponents_;
 };
 
 }  // namespace
+
+PassColumn::PassColumn(const PanelPass& pass, const Value& c, int parts)
+    : pass(pass),
+      c(c),
+      parts(parts),
+      begin(pass.state.begin().load()),
+      below_size((pass.state.sizes(1) + c * parts).load()),
+      size(where(c >= begin, max((pass.state.sizes(0) + c * parts).load(), below_size), 0)),
+      exponent(pass.tau.element() == Type::kF64 ? (pass.state.exponents() + c).load()
+                                                : c.kernel().constant(Type::kI32, 0)),
+      squares(pass.top_gram.address({c * parts, c}).load() + pass.below_gram.address({c * parts, c}).load()) {
+}
+
+Value PassColumn::is_finite() const {
+  return exponent_of(size, pass.tau.element()) <= traits(pass.tau.element()).exponent_bias;
+}
+
+Value PassColumn::is_out_of_range() const {
+  if (pass.tau.element() != Type::kF64) return c.kernel().constant(Type::kBool, false);
+  const Value own = exponent_of(size, Type::kF64);
+  return (size != 0) & is_finite() & (max(own, -own) > kSafeExponent);
+}
+
+Value PassColumn::shift() const {
+  return where(is_out_of_range(), max(min(-exponent_of(size, Type::kF64), 1000), -1000), 0);
+}
+
+void PassColumn::hand_on(const Value& end, const Value& new_exponent) const {
+  const Value is_done = end == pass.reflectors;
+  for (const int below : {0, 1}) (pass.state.sizes(below) + c * parts).store(0);
+  if (pass.tau.element() == Type::kF64) (pass.state.exponents() + c).store(where(is_done, 0, new_exponent));
+  store_if(c == 0, pass.state.begin(), {where(is_done, 0, end)});
+}
+
+Value scale_factor(const Value& shift) { return power_of_two(max(shift, -1022), Type::kF64); }
+
+Value unscaled(const Value& x, const Value& exponent) {
+  const Value halfway = (8192 - exponent) / 2 - 4096;
+  return x * scale_factor(halfway) * scale_factor(-exponent - halfway);
+}
 
 Value reflect_from_gram(const PanelPass& pass) { return Pass(pass).run(); }
 

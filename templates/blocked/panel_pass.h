@@ -37,7 +37,34 @@ struct PanelPass {
   Pointer tau;
 };
 
+// What a thread knows of its column, the c-th, as a pass starts.
+struct PassColumn {
+  PassColumn(const PanelPass& pass, const Value& c, int parts);
+
+  Value is_finite() const;
+  Value is_out_of_range() const;
+  // The power of two that brings it into range.
+  Value shift() const;
+  // By one thread of each column: leaves the state for a pass that starts at `end`.
+  void hand_on(const Value& end, const Value& new_exponent) const;
+
+  const PanelPass& pass;
+  Value c;
+  int parts;
+  Value begin;
+  Value below_size;
+  Value size;
+  Value exponent;
+  Value squares;
+};
+
+// For a shift, and for the sum of a column's shifts, which may be too large for one factor.
+Value scale_factor(const Value& shift);
+Value unscaled(const Value& x, const Value& exponent);
+
 // By a whole block. Returns whether the panel is done.
 Value reflect_from_gram(const PanelPass& pass);
+// The same where the multiplier is embedded and all else is stacked (pieces/embedding.h).
+Value reflect_from_complex_gram(const PanelPass& pass);
 
 }  // namespace qrjit::templates

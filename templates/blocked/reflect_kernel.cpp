@@ -21,18 +21,19 @@ void reflect_blocked(const Job& job) {
     const Queue queue = job.open_queue(step, zero, p.team);
     const Value block = shape.is_forward ? step : job.blocks() - 1 - step;
     const Span panels = {block * shape.block_panels, block * shape.block_panels + job.panels_in(block)};
-    const Value first_column = panels.begin * shape.width;
+    const Value first_column = panels.begin * shape.panel_columns;
 
     if (shape.work == BlockedShape::Work::kReflect) {
       k.loop(panels.begin, panels.end, 1, [&](const Value& panel) {
         publish_given_panel(job, queue, panel);
         if (shape.block_panels == 1) return queue.team.join();
-        BlockUpdate(job, queue, job.a(), {panel, panel + 1}, {first_column, panel * shape.width}, true)
+        BlockUpdate(job, queue, job.a(), {panel, panel + 1}, {first_column, panel * shape.panel_columns},
+                    true)
             .multiply();
       });
     }
     if (forms_q) {
-      set_to_identity(job, queue, {first_column, where(step == 0, p.n, panels.end * shape.width)});
+      set_to_identity(job, queue, {first_column, where(step == 0, p.n, panels.end * shape.panel_columns)});
     } else {
       k.if_then(step == 0, [&] { copy_to_h(job, queue, job.c()); });
     }

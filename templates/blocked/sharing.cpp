@@ -33,7 +33,7 @@ void for_row_tiles(const Job& job, const GlobalMatrix& matrix, const Span& tiles
   const auto first_row = [&](const Value& i) {
     return (tiles.begin + group.index() + i * group.count()) * rows;
   };
-  Stream(group, job.shape.element, rows, job.shape.width, buffers)
+  Stream(group, job.shape.element, rows, job.shape.panel_columns, buffers)
       .run((tiles.size() + group.count() - 1 - group.index()) / group.count(),
            [&](const Value& i) { return matrix.from(first_row(i), 0); },
            [&](const Value& i, const StoredTile& tile) { body(first_row(i), tile); }, meanwhile);

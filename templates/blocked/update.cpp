@@ -2,6 +2,7 @@
 
 #include "codegen/groups/stream.h"
 #include "codegen/tiles/dot.h"
+#include "templates/pieces/embedding.h"
 #include "templates/pieces/scaling.h"
 
 namespace qrjit::templates {
@@ -23,7 +24,7 @@ BlockUpdate::BlockUpdate(const Job& job, const Queue& queue, const GlobalMatrix&
       matrix_(matrix.until(kColumns, columns.end)),
       panels_(panels),
       columns_(columns),
-      reflectors_end_(where(has_earlier_panels, panels.begin * shape_.width, columns.begin)),
+      reflectors_end_(where(has_earlier_panels, panels.begin * shape_.panel_columns, columns.begin)),
       layout_(job.group.fragments(kGroupColumns, shape_.width)),
       first_row_(panels.begin * shape_.width),
       chunks_(ceil_div(job.parameters.m - first_row_, shape_.width)),
@@ -115,7 +116,7 @@ void BlockUpdate::multiply() const {
 }
 
 void BlockUpdate::add_splits(const Value& splits) const {
-  const int columns = piece_rows(shape_.element, shape_.width);
+  const int columns = std::min(piece_rows(shape_.element, shape_.width), shape_.panel_columns);
   const Value per_panel = column_pairs_ * (kTaskColumns / columns);
   const Value pieces =
       where(splits > 1, per_panel * panels_.size(), (reflectors_end_ - columns_.begin) / columns);
@@ -129,9 +130,10 @@ void BlockUpdate::add_splits(const Value& splits) const {
           column < reflectors_end_,
           [&] {
             const StoredTile products = job_.small_tile(panels_.begin / shape_.block_panels,
-                                                        column / shape_.width % shape_.block_panels,
+                                                        column / shape_.panel_columns % shape_.block_panels,
                                                         panels_.begin % shape_.block_panels);
-            store(products.slice(kRows, column % shape_.width, columns), sum * (1 / kHalvesScale));
+            store(products.slice(kRows, column * shape_.parts % shape_.width, columns * shape_.parts),
+                  with_odd_rows(sum * (1 / kHalvesScale), shape_.parts));
           },
           [&] { store(first, sum); });
     });

@@ -11,6 +11,7 @@
 #include "codegen/groups/group.h"
 #include "codegen/primitives/overlap.h"
 #include "templates/compose/sequence.h"
+#include "templates/pieces/embedding.h"
 #include "templates/pieces/matrix_view.h"
 #include "templates/pieces/scaling.h"
 #include "templates/size_class.h"
@@ -29,20 +30,27 @@ constexpr int kLoadsTogether = 8;
 // nothing has to be zero before, and that kernel can clear the workspace for the others.
 constexpr int kMarkingBlocks = 256;
 
+// A complex matrix is read as a real one with the two parts of each entry side by side.
+struct Entries : GlobalMatrix {
+  int parts;
+};
+
 struct MarkParameters {
   MarkParameters(Signature s, const Problem& problem, int64_t zeroed_bytes)
-      : a(s.matrices("a", Type::kF32, Kind::kInput, problem.a, 0)),
+      : parts(problem.complex ? 2 : 1),
+        a(s.matrices("a", Type::kF32, Kind::kInput, in_parts(problem.a, parts), 0)),
         batch(s.integer("batch", problem.batch, Type::kI64)),
         m(s.integer("m", problem.m)),
-        n(s.integer("n", problem.n)),
-        safe_exponent(
-            s.integer("safe_exponent", -2 * (column_exponent(largest_of_class(problem).m) + kSafeOctaves))),
+        n(s.integer("n", problem.n * parts)),
+        safe_exponent(s.integer("safe_exponent",
+                                -2 * (column_exponent(largest_of_class(problem).m * parts) + kSafeOctaves))),
         may_read_whole(s.integer(
             "may_read_whole", problem.m <= kMaxRowsReadWhole && problem.n <= kMaxColumnsReadWhole ? 1 : 0)),
         marks(s.pointer("marks", Type::kI32, {Kind::kRowMarks})),
         zeroed(s.pointer("zeroed", Type::kI32, {Kind::kWorkspace})),
         zeroed_words(s.integer("zeroed_words", zeroed_bytes / 4, Type::kI64)) {}
 
+  int parts;
   MatrixBatch a;
   Value batch, m, n, safe_exponent, may_read_whole;
   Pointer marks, zeroed;
@@ -50,12 +58,15 @@ struct MarkParameters {
 };
 
 Value square(const Value& x) { return x.to(Type::kF64) * x.to(Type::kF64); }
-Value entry_or_zero(const GlobalMatrix& a, const Value& row, const Value& column) {
-  return load_if((row < a.size[kRows]) & (column < a.size[kColumns]), a.from(row, column).start, 1)[0];
+Value entry_or_zero(const Entries& a, const Value& row, const Value& column) {
+  const Pointer entry = a.contiguous_axis == kColumns
+                            ? a.from(row, column).start
+                            : a.from(row.to(Type::kI64) * a.parts + column % a.parts, column / a.parts).start;
+  return load_if((row < a.size[kRows]) & (column < a.size[kColumns]), entry, 1)[0];
 }
 
 // The squares of some rows' norms.
-Values row_squares(const Group& group, const GlobalMatrix& a, const Values& rows) {
+Values row_squares(const Group& group, const Entries& a, const Values& rows) {
   Kernel& k = a.start.kernel();
   std::vector<Variable> sums;
   for (size_t i = 0; i < rows.size(); ++i) sums.emplace_back(k, 0.0);
@@ -73,7 +84,7 @@ Values row_squares(const Group& group, const GlobalMatrix& a, const Values& rows
 }
 
 // Zero rows are the last ones, so a bisection finds the row before them.
-Value last_squares(const Group& group, const GlobalMatrix& a, const Value& of_first, const Value& of_last) {
+Value last_squares(const Group& group, const Entries& a, const Value& of_first, const Value& of_last) {
   Kernel& k = a.start.kernel();
   const Variable squares(where(of_last == 0, of_first, of_last));
   const Variable above(k, 0);
@@ -89,7 +100,7 @@ Value last_squares(const Group& group, const GlobalMatrix& a, const Value& of_fi
   return *squares;
 }
 
-Value squares_of_largest(const Group& group, const GlobalMatrix& a) {
+Value squares_of_largest(const Group& group, const Entries& a) {
   constexpr int kRowsTogether = 32;
   Kernel& k = a.start.kernel();
   const Variable sum(k, 0.0);
@@ -105,7 +116,7 @@ Value squares_of_largest(const Group& group, const GlobalMatrix& a) {
   return group.reduce(*sum, std::plus<>());
 }
 
-Value needs_mark(const Group& group, const MarkParameters& p, const GlobalMatrix& a) {
+Value needs_mark(const Group& group, const MarkParameters& p, const Entries& a) {
   Kernel& k = group.kernel();
   const Values ends = row_squares(group, a, {k.constant(Type::kI32, 0), p.m - 1});
   const Value lightest = last_squares(group, a, ends[0], ends[1]);
@@ -126,7 +137,7 @@ void mark_matrices(Kernel& k, const Problem& problem, int group_warps) {
   const Variable any(k, false);
   k.loop((k.block() * group.count() + group.index()).to(Type::kI64), p.batch, k.blocks() * group.count(),
          [&](const Value& matrix) {
-           const Value is_marked = needs_mark(group, p, p.a.of(matrix, p.m, p.n));
+           const Value is_marked = needs_mark(group, p, {p.a.of(matrix, p.m, p.n), p.parts});
            store_if(group.thread() == 0, p.marks + matrix + kMarkingBlocks, {is_marked.to(Type::kI32)});
            any.set(*any | is_marked);
          });
@@ -208,11 +219,12 @@ Schedule with_row_marks(const Problem& problem, const Gpu& gpu, Schedule schedul
   [[maybe_unused]] const MarkParameters parameters(Signature(marking.arguments), problem,
                                                    schedule.zeroed_bytes);
   schedule.launches.insert(schedule.launches.begin(), marking);
-  schedule.kernels.push_back({.name = std::string("mark_rows_") + storage_letter(problem.a),
-                              .isa = gpu.isa,
-                              .threads = 32 * group_warps * groups,
-                              .smem_bytes = 1024,
-                              .body = [=](Kernel& k) { mark_matrices(k, problem, group_warps); }});
+  schedule.kernels.push_back(
+      {.name = std::string(problem.complex ? "mark_complex_rows_" : "mark_rows_") + storage_letter(problem.a),
+       .isa = gpu.isa,
+       .threads = 32 * group_warps * groups,
+       .smem_bytes = 1024,
+       .body = [=](Kernel& k) { mark_matrices(k, problem, group_warps); }});
   const int64_t start = round_up(schedule.workspace_bytes, 256);
   for (Launch& launch : schedule.launches) {
     for (Argument& argument : launch.arguments) {

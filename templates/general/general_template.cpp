@@ -2,6 +2,7 @@
 //   panel_width  Columns in a strip.
 //   lanes        Threads that share a column.
 //   warps        In a block.
+// Or else they are the blocked template's.
 
 #include "templates/catalog.h"
 #include "templates/general/kernels.h"
@@ -12,15 +13,21 @@ namespace {
 
 using general::first_part;
 
+bool is_blocked(const Config& config) { return config.params.contains("team"); }
+
 std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
-  return general::strip_configs(first_part(problem), gpu);
+  std::vector<Config> all = general::strip_configs(first_part(problem), gpu);
+  std::ranges::copy(general::blocked_configs(first_part(problem), gpu), std::back_inserter(all));
+  return all;
 }
 
 double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
-  return general::strip_microseconds(first_part(problem), gpu, config);
+  return (is_blocked(config) ? general::blocked_estimate : general::strip_microseconds)(first_part(problem),
+                                                                                        gpu, config);
 }
 
 Schedule part_schedule(const Problem& part, const Gpu& gpu, const Config& config) {
+  if (is_blocked(config)) return general::blocked_schedule(part, gpu, config);
   return (takes_reflectors(part) ? general::reflect_schedule : general::factor_schedule)(
       part, gpu, general::Geometry(part, gpu, config));
 }
@@ -31,9 +38,12 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
   const general::PartPlanner plan = [&](const Problem& part) {
     Problem typical = part;
     typical.batch = typical_batch(problem, gpu, config);
-    const std::vector<Config> offered = general::strip_configs(typical, gpu);
-    return part_schedule(part, gpu, std::ranges::min(offered, {}, [&](const Config& other) {
-                           return general::strip_microseconds(typical, gpu, other);
+    // The real templates compile for each size, which only large parts repay.
+    constexpr int64_t kLeastRealRows = 128;
+    if (!is_general(part) && part.m >= kLeastRealRows && part.n > 0 && reflector_count(part) > 0)
+      return make_schedule(part, gpu, complete_config(typical, gpu));
+    return part_schedule(part, gpu, std::ranges::min(configs(typical, gpu), {}, [&](const Config& other) {
+                           return estimate(typical, gpu, other);
                          }));
   };
   if (problem.operation == Operation::kQr) return general::qr_schedule(problem, gpu, first, plan);

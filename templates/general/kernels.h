@@ -6,8 +6,14 @@ namespace qrjit::templates::general {
 
 // A geqrf, with or without pivoting.
 Schedule factor_schedule(const Problem& problem, const Gpu& gpu, const Geometry& geometry);
-// An orgqr or an ormqr. A `positive` orgqr negates the columns for which H's diagonal is negative.
+// An orgqr or an ormqr.
 Schedule reflect_schedule(const Problem& problem, const Gpu& gpu, const Geometry& geometry);
+
+// An unpivoted geqrf, an orgqr or an ormqr by the blocked template, between copies that give complex matrices
+// the order that it needs. Its configurations are known by their `team`.
+std::vector<Config> blocked_configs(const Problem& problem, const Gpu& gpu);
+double blocked_estimate(const Problem& problem, const Gpu& gpu, const Config& config);
+Schedule blocked_schedule(const Problem& problem, const Gpu& gpu, const Config& config);
 
 // Plans a geqrf, an orgqr or an ormqr.
 using PartPlanner = std::function<Schedule(const Problem& part)>;

@@ -26,6 +26,13 @@ struct Element {
 struct Vector {
   Number load(const Value& i) const;
   void store(const Value& i, const Number& x) const { (start + i * stride).store(x.parts); }
+  // These make no branch. What is not loaded is zero.
+  Number load_if(const Value& condition, const Value& i) const {
+    return {codegen::load_if(condition, start + i * stride, parts)};
+  }
+  void store_if(const Value& condition, const Value& i, const Number& x) const {
+    codegen::store_if(condition, start + i * stride, x.parts);
+  }
 
   Pointer start;
   Value stride;

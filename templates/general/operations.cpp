@@ -20,6 +20,8 @@ Problem packed_geqrf(const Problem& problem, int64_t m, int64_t n) {
           .a = packed(m, n),
           .h = packed(m, n),
           .tau_stride = std::min(m, n),
+          .full_range = problem.full_range,
+          .rows = problem.rows,
           .complex = problem.complex};
 }
 
@@ -87,10 +89,11 @@ Schedule qr_schedule(const Problem& problem, const Gpu& gpu, const Schedule& fac
       q_holds_h(problem) ? Argument{Kind::kOutput} : temporary(sequence, problem, problem.m * problem.n);
   const Argument tau = temporary(sequence, problem, geqrf.tau_stride);
   sequence.add(factor, {{Kind::kOutput, h}, {Kind::kTau, tau}});
-  sequence.add(copy_r_schedule(problem, gpu, geqrf.h), {{Kind::kInput, h}});
-  Problem orgqr = product(geqrf, Operation::kOrgqr, problem.q_columns(), problem.h);
-  orgqr.positive = problem.positive;
-  sequence.add(plan(orgqr), {{Kind::kInput, h}, {Kind::kTau, tau}});
+  const Argument signs = sequence.temporary(geqrf.tau_stride);
+  sequence.add(copy_r_schedule(problem, gpu, geqrf.h), {{Kind::kInput, h}, {Kind::kTau, signs}});
+  sequence.add(plan(product(geqrf, Operation::kOrgqr, problem.q_columns(), problem.h)),
+               {{Kind::kInput, h}, {Kind::kTau, tau}});
+  if (problem.positive) sequence.add(sign_q_schedule(problem, gpu), {{Kind::kTau, signs}});
   return sequence.finish();
 }
 

@@ -1,5 +1,6 @@
 #include "templates/general/passes.h"
 
+#include <bit>
 #include <limits>
 
 #include "codegen/groups/crew.h"
@@ -65,6 +66,11 @@ Batch factors_of(Signature& signature, const Problem& problem) {
           false};
 }
 
+Batch signs_of(Signature& signature, const Problem& problem) {
+  return {signature, "signs", Element(problem).part, 1, Kind::kTau, vectors(std::min(problem.m, problem.n)),
+          false};
+}
+
 }  // namespace
 
 Schedule pass_schedule(const std::string& name, const Problem& problem, const Gpu& gpu, int threads,
@@ -80,18 +86,69 @@ Schedule pass_schedule(const std::string& name, const Problem& problem, const Gp
   });
 }
 
+// A warp takes 8 rows of 4 columns at a time, so that it moves whole sectors in either order.
+Schedule copy_schedule(const Problem& problem, const Gpu& gpu, int64_t columns, const Storage& from,
+                       const Storage& to, bool conjugates) {
+  constexpr int kEntries = 8;
+  const Element element(problem);
+  const int64_t width = std::clamp<int64_t>(std::bit_ceil(static_cast<uint64_t>(columns)), 4, 4 * kEntries);
+  const int64_t down = ceil_div(problem.m, kThreads * kEntries / width);
+  const int64_t across = ceil_div(columns, width);
+  return pass_schedule(
+      "copy", problem, gpu, kThreads, problem.batch * down * across, [=](Signature& signature) {
+        return [=, sources = Batch(signature, "from", element, Kind::kInput, from),
+                targets = Batch(signature, "to", element, Kind::kOutput, to),
+                m = signature.integer("m", problem.m), n = signature.integer("n", columns),
+                bands = signature.integer("down", down, Type::kI64),
+                strips = signature.integer("across", across, Type::kI64),
+                shift = signature.integer("shift", std::countr_zero(static_cast<uint64_t>(width / 4))),
+                conjugated = signature.integer("conjugates", conjugates ? 1 : 0)](Kernel& k,
+                                                                                  const Value& task) {
+          const Matrix source = sources.of(task / strips / bands);
+          const Matrix target = targets.of(task / strips / bands);
+          const Value first_row =
+              (task / strips % bands).to(Type::kI32) * (Value(kThreads * kEntries / 4) >> shift) +
+              k.thread() / 4;
+          const Value first_column = ((task % strips).to(Type::kI32) * 4 << shift) + k.thread() % 4;
+          std::vector<std::tuple<Value, Value, Number>> entries;
+          for (int i = 0; i < kEntries; ++i) {
+            const Value band = Value(i) >> shift;
+            const Value row = first_row + band * (kThreads / 4);
+            const Value column = first_column + (i - (band << shift)) * 4;
+            entries.emplace_back(row, column, source.column(column).load_if((row < m) & (column < n), row));
+          }
+          for (const auto& [row, column, x] : entries)
+            target.column(column).store_if((row < m) & (column < n), row, conj_if(conjugated != 0, x));
+        };
+      });
+}
+
+Schedule sign_q_schedule(const Problem& problem, const Gpu& gpu) {
+  const int64_t columns = std::min(problem.q_columns(), problem.n);
+  return entrywise("sign_q", problem, gpu, problem.m, columns, [=](Signature& signature) {
+    return [qs = Batch(signature, "q", Element(problem), Kind::kOutput, problem.h),
+            signs = signs_of(signature, problem)](Kernel&, const Value& matrix, const Value& row,
+                                                  const Value& column) {
+      const Matrix q = qs.of(matrix);
+      q.store(row, column, q.load(row, column) * (signs.of(matrix).start + column).load());
+    };
+  });
+}
+
 Schedule copy_r_schedule(const Problem& problem, const Gpu& gpu, const Storage& h) {
   const Element element(problem);
   return entrywise("copy_r", problem, gpu, problem.r_rows(), problem.n, [=](Signature& signature) {
     return [=, from = Batch(signature, "h", element, Kind::kInput, h),
-            to = Batch(signature, "r", element, Kind::kR, problem.r),
+            to = Batch(signature, "r", element, Kind::kR, problem.r), signs = signs_of(signature, problem),
             positive = signature.integer("positive", problem.positive ? 1 : 0)](
                Kernel& k, const Value& matrix, const Value& row, const Value& column) {
       const Matrix r = to.of(matrix);
       const auto copy = [&] {
         const Matrix factored = from.of(matrix);
-        const Number entry = factored.load(row, column);
-        r.store(row, column, where((positive != 0) & (factored.load(row, row).real() < 0), -entry, entry));
+        const Value flips = (positive != 0) & (factored.load(row, row).real() < 0);
+        const Value sign = where(flips, k.constant(element.part, -1), 1);
+        r.store(row, column, factored.load(row, column) * sign);
+        store_if((positive != 0) & (row == column), signs.of(matrix).start + row, {sign});
       };
       k.if_else(row <= column, copy, [&] { r.store(row, column, element.number(k, 0)); });
     };

@@ -5,8 +5,15 @@
 
 namespace qrjit::templates::general {
 
-// From a qr's H (kInput), R (kR).
+// Copies a matrix of `columns` columns from kInput to kOutput, which may be the same if their orders are.
+Schedule copy_schedule(const Problem& problem, const Gpu& gpu, int64_t columns, const Storage& from,
+                       const Storage& to, bool conjugates);
+
+// From a qr's H (kInput), R (kR). If that is to be positive, kTau gets the signs that were taken out.
 Schedule copy_r_schedule(const Problem& problem, const Gpu& gpu, const Storage& h);
+
+// Multiplies Q's (kOutput) columns by those signs (kTau).
+Schedule sign_q_schedule(const Problem& problem, const Gpu& gpu);
 
 // Copies A (kInput), or A' if `factored` has the other shape, to kOutput. Copies B (kOperand) to kR, with
 // zeros below it up to `factored`'s rows. Either is multiplied by a power of two if it is near overflow or

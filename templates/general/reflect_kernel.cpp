@@ -16,12 +16,11 @@ struct Parameters {
         product(signature, "product", geometry.element, Kind::kOutput, problem.h),
         reflectors(signature.integer("reflectors", problem.reflectors)),
         adjoint(signature.integer("adjoint", problem.transpose ? 1 : 0)),
-        conjugated(signature.integer("conjugated", problem.conjugated ? 1 : 0)),
-        positive(signature.integer("positive", problem.positive ? 1 : 0)) {}
+        conjugated(signature.integer("conjugated", problem.conjugated ? 1 : 0)) {}
 
   StripParameters strip;
   Batch h, tau, c, product;
-  Value reflectors, adjoint, conjugated, positive;
+  Value reflectors, adjoint, conjugated;
 };
 
 void reflect_strips(Kernel& k, const Geometry& geometry, const Parameters& p, bool makes_q) {
@@ -37,10 +36,7 @@ void reflect_strips(Kernel& k, const Geometry& geometry, const Parameters& p, bo
 
     if (makes_q) {
       const Reader identity = [&](const Value& row, const Value& slot) {
-        const Variable entry((row == first + slot).to(geometry.element.part));
-        k.if_then((p.positive != 0) & (row == first + slot) & (row < p.reflectors),
-                  [&] { entry.set(where(reflectors.h.load(row, row).real() < 0, -*entry, *entry)); });
-        return geometry.element.number(k, *entry);
+        return geometry.element.number(k, (row == first + slot).to(geometry.element.part));
       };
       columns.load(slots, false, identity, 1);
       multiply_by_q(k, columns, slots, reflectors,

@@ -24,22 +24,6 @@ constexpr int kTesters = 4;
 // Keeps a thread's stores to its row, and the tensor cores' loads, free of bank conflicts.
 constexpr int kPadding = 2;
 
-// The most that v'v may magnify the Gram matrix's rounding errors.
-double growth_limit(Type element) { return element == Type::kF32 ? 0x1p24 : 2; }
-
-// Each is an approximation and one step of the third order.
-Value inverse_root(const Value& x) {
-  const Value y = approximate_rsqrt(x);
-  const Value error = fma(-x * y, y, 1);
-  return fma(y * error, fma(error, 0.375, 0.5), y);
-}
-
-Value reciprocal(const Value& x) {
-  const Value y = approximate_reciprocal(x);
-  const Value error = fma(-x, y, 1);
-  return fma(y, fma(error, error, error), y);
-}
-
 StoredTile padded(Kernel& k, int width) {
   return StoredTile::shared(k, Type::kF64, width, width + kPadding, Format::kPlain).slice(kColumns, 0, width);
 }
@@ -57,6 +41,21 @@ Values row_of(const StoredTile& columns, const Value& row) {
 }
 
 }  // namespace
+
+double growth_limit(Type element) { return element == Type::kF32 ? 0x1p24 : 2; }
+
+// Each is an approximation and one step of the third order.
+Value inverse_root(const Value& x) {
+  const Value y = approximate_rsqrt(x);
+  const Value error = fma(-x * y, y, 1);
+  return fma(y * error, fma(error, 0.375, 0.5), y);
+}
+
+Value reciprocal(const Value& x) {
+  const Value y = approximate_reciprocal(x);
+  const Value error = fma(-x, y, 1);
+  return fma(y, fma(error, error, error), y);
+}
 
 Elimination::Elimination(Kernel& k, Type element, int width)
     : k_(k),

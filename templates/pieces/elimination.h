@@ -15,6 +15,12 @@
 // if the Gram matrix's rounding errors, as inv(U) magnifies them, stay below the matrix's own.
 namespace qrjit::templates {
 
+// The most that v'v may magnify the Gram matrix's rounding errors.
+double growth_limit(Type element);
+// In FP64, to within an ulp or so, for operands far from overflow and underflow.
+Value inverse_root(const Value& x);
+Value reciprocal(const Value& x);
+
 class Elimination {
  public:
   // Columns go so many at a time.

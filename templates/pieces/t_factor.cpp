@@ -3,6 +3,7 @@
 
 #include "templates/pieces/t_factor.h"
 
+#include "codegen/core/number.h"
 #include "codegen/tiles/dot.h"
 
 namespace qrjit::templates {
@@ -12,16 +13,21 @@ constexpr int kBlock = 16;
 
 // Each warp replaces a block of the diagonal by T's.
 void solve_diagonal_blocks(const Group& group, const StoredTile& products, const Pointer& tau,
-                           const Value& reflectors) {
+                           const Value& reflectors, int parts) {
   const Type type = products.element();
   const Value row = group.kernel().thread() % group.threads() / 2;
   const Value first = row & -kBlock;
-  const Value own_tau = load_if(row < reflectors, tau + row, 1)[0].to(type);
+  const Value own_tau = load_if(row < reflectors * parts, tau + row, 1)[0].to(type);
   Values t;
   for (int j = 0; j < kBlock; ++j) t.push_back((row % kBlock == j).to(type));
   for (int j = 0; j < kBlock; ++j) {
-    t[j] = t[j] * shuffle(own_tau, 2 * j);
-    for (int i = (j + 1) / 2 * 2; i < kBlock; i += 2) {
+    if (parts == 1) {
+      t[j] = t[j] * shuffle(own_tau, 2 * j);
+    } else if (j % 2 == 0) {
+      const Number its = {{shuffle(own_tau, 2 * j), shuffle(own_tau, 2 * j + 2)}};
+      std::ranges::copy((Number{{t[j], t[j + 1]}} * conj(its)).parts, t.begin() + j);
+    }
+    for (int i = (j + parts) / 2 * 2; i < kBlock; i += 2) {
       const Values pair = products.address({first, first}, {j, i}).load(2);
       if (i > j) t[i] = fma(-t[j], pair[0], t[i]);
       t[i + 1] = fma(-t[j], pair[1], t[i + 1]);
@@ -33,18 +39,19 @@ void solve_diagonal_blocks(const Group& group, const StoredTile& products, const
 
 }  // namespace
 
-Tile unit_lower(const Tile& top, const Value& reflectors) {
+Tile unit_lower(const Tile& top, const Value& reflectors, int parts) {
   const Tile row = row_index(top.kernel(), top.layout());
   const Tile column = column_index(top.kernel(), top.layout());
-  return where(column < reflectors, where(row > column, top, (row == column).to(top.type())), 0);
+  return where(column < reflectors * parts,
+               where(row > (column | (parts - 1)), top, (row == column).to(top.type())), 0);
 }
 
 void store_t_factor(const Group& group, const StoredTile& t, const StoredTile& products, const Pointer& tau,
-                    const Value& reflectors) {
+                    const Value& reflectors, int parts) {
   Kernel& k = group.kernel();
   const int width = t.size(kRows);
   group.sync();
-  solve_diagonal_blocks(group, products, tau, reflectors);
+  solve_diagonal_blocks(group, products, tau, reflectors, parts);
   group.sync();
 
   const Layout layout = group.fragments(width, kBlock);
@@ -54,7 +61,7 @@ void store_t_factor(const Group& group, const StoredTile& t, const StoredTile& p
     for (int i = 0; i < j; i += kBlock)
       rest = dot_onto(rest, -solved[i / kBlock], products.slice(kRows, i, kBlock).slice(kColumns, j, kBlock));
     solved.push_back(
-        dot(rest, products.slice(kRows, j, kBlock).slice(kColumns, j, kBlock), Entries::kUpperTriangle));
+        dot(rest, products.slice(kRows, j, kBlock).slice(kColumns, j, kBlock), Entries::kUpperBlocks));
     store(t.slice(kColumns, j, kBlock), solved.back());
   }
 }
