@@ -95,8 +95,11 @@ class Model {
     Effort chain = panels_made;
     for (int made = 1; made <= panels; ++made) {
       const double done = made * narrow;
-      chain = chain +
-              update(rows, std::min(rest, block_columns) - done + (rest > block_columns ? 0.4 * done : 0), 1);
+      // For real matrices the constants were fitted with the panel itself among the earlier ones.
+      const double earlier = shape_.parts == 1 ? done : done - narrow;
+      chain =
+          chain +
+          update(rows, std::min(rest, block_columns) - done + (rest > block_columns ? 0.4 * earlier : 0), 1);
     }
     const double near =
         geometry_.looks_ahead ? std::min(block_columns, rest - block_columns) : rest - block_columns;

@@ -1,14 +1,10 @@
 #include "templates/general/columns.h"
 
+#include "codegen/groups/grid_team.h"
 #include "templates/pieces/scaling.h"
 
 namespace qrjit::templates::general {
 namespace {
-
-// If a sum of squares is below the first, magnifying its entries by the second cannot make it overflow. That
-// also lifts the square of the smallest subnormal number into the normal range.
-double least_plain_sum(Type type) { return type == Type::kF32 ? 0x1p-80 : 0x1p-700; }
-double magnification(Type type) { return type == Type::kF32 ? 0x1p100 : 0x1p700; }
 
 Values add(const Values& a, const Values& b) {
   if (a.empty()) return b;
@@ -28,15 +24,13 @@ Value own_row(const Crew& crew, const Value& row) { return row + ((crew.lane() -
 }  // namespace
 
 Squares Squares::of(const Number& x) {
-  return {squared_magnitude(x), squared_magnitude(x * magnification(x.real().type()))};
+  return {squared_magnitude(x), squared_magnitude(x * Norm::magnification(x.real().type()))};
 }
 
-Value Squares::boost() const {
-  return where(plain < least_plain_sum(plain.type()),
-               plain.kernel().constant(plain.type(), magnification(plain.type())), 1);
+Norm Squares::norm() const {
+  const Value is_small = plain < Norm::least_plain_sum(plain.type());
+  return {where(is_small, magnified, plain), is_small};
 }
-
-Value Squares::boosted_sum() const { return where(plain < least_plain_sum(plain.type()), magnified, plain); }
 
 Columns::Columns(Kernel& k, const Geometry& geometry, const StripParameters& parameters)
     : k_(k), geometry_(geometry), parameters_(parameters), crew_(k, geometry.lanes), block_(k, k.threads()) {
@@ -59,27 +53,12 @@ void Columns::for_each_column(const Targets& targets, const ColumnWork& work) co
   });
 }
 
-// A strip in the workspace may have any height, so there the sums carry their rounding errors along (Kahan).
+// A strip in the workspace may have any height.
 Values Columns::sum(const Crew& crew, const Value& first, const Value& end, int count,
                     const std::function<Values(const Values& rows)>& terms) const {
-  std::vector<Variable> sums;
-  std::vector<Variable> excesses;
-  for (int i = 0; i < count; ++i) {
-    sums.emplace_back(k_.constant(geometry_.element.part, 0));
-    excesses.emplace_back(*sums[i]);
-  }
-  in_runs(k_, own_row(crew, first), end, crew.lanes(), [&](const Values& run) {
-    const Values found = terms(run);
-    for (int i = 0; i < count; ++i) {
-      const Value term = found[i] - *excesses[i];
-      const Value total = *sums[i] + term;
-      if (!geometry_.resident) excesses[i].set((total - *sums[i]) - term);
-      sums[i].set(total);
-    }
-  });
-  Values totals;
-  for (const Variable& total : sums) totals.push_back(*total);
-  return crew.reduce(totals, std::plus<>());
+  const CarriedSums sums(k_, geometry_.element.part, count, !geometry_.resident);
+  in_runs(k_, own_row(crew, first), end, crew.lanes(), [&](const Values& run) { sums.add(terms(run)); });
+  return crew.reduce(*sums, std::plus<>());
 }
 
 Squares Columns::squares(const Crew& crew, const Vector& x, const Value& first, const Value& end) const {
@@ -116,32 +95,32 @@ void Columns::store(const Value& first, const Value& count, const Value& by_rows
   sync_block(k_);
 }
 
+void Columns::store_unscaled(const Value& count, const Matrix& to, const Value& conjugated) const {
+  store(0, count, to.is_row_major(), [&](const Value& row, const Value& slot, const Number& x) {
+    to.store(row, slot, conj_if(conjugated, x * inverse_scale(slot).load()));
+  });
+}
+
 Number Columns::make_reflector(const Value& slot, const Value& j) const {
   const Vector x = column(slot);
   const Number head = x.load(j);
   const Squares tail = squares(block_, x, j + 1, rows());
   if (k_.warps() == 1) sync_block(k_);
   const Values both = add(square_terms(head), {tail.plain, tail.magnified});
-  const Squares whole{both[0], both[1]};
-
-  const Number alpha = head * whole.boost();
-  const Value beta = -copysign(sqrt(whole.boosted_sum()), alpha.real());
-  Number pivot = alpha;
-  pivot.parts[0] = alpha.real() - beta;
+  const Norm whole = Squares{both[0], both[1]}.norm();
+  const Reflection reflection(head * whole.boost(), whole);
   const Value reflects = (tail.magnified != 0) | (head.is_complex() ? head.parts[1] != 0 : Value(false));
   k_.if_then(reflects, [&] {
-    const Number inverse =
-        head.is_complex() ? conj(pivot) / squared_magnitude(pivot) : Number{{1 / pivot.real()}};
-    const Number diagonal = Number::from_real(beta / whole.boost(), geometry_.element.parts);
+    const Number diagonal = geometry_.element.number(k_, reflection.beta);
     in_runs(k_, own_row(block_, j), rows(), block_.lanes(), [&](const Values& run) {
       std::vector<Number> v;
-      for (const Value& row : run) v.push_back(x.load(row) * whole.boost() * inverse);
+      for (const Value& row : run) v.push_back(x.load(row) * whole.boost() * reflection.inverse);
       v[0] = where(run[0] == j, diagonal, v[0]);
       for (size_t i = 0; i < run.size(); ++i) x.store(run[i], v[i]);
     });
   });
   sync_block(k_);
-  return where(reflects, pivot / -beta, geometry_.element.number(k_, 0));
+  return where(reflects, reflection.tau, geometry_.element.number(k_, 0));
 }
 
 void Columns::reflect(const Vector& v, const Number& tau, const Value& j, const Targets& targets) const {
@@ -174,6 +153,22 @@ void Columns::reflect(const Vector& v, const Number& tau, const Value& j, const 
       return terms;
     });
     k_.if_then((crew_.lane() == 0) & (slot < targets.end), [&] { targets.note(slot, {below[0], below[1]}); });
+  });
+}
+
+void Columns::multiply_by_q(const Reflectors& reflectors, const Product& product) const {
+  k_.loop(k_.constant(Type::kI32, 0), product.count, depth(), [&](const Value& done) {
+    const Value count = min(product.count - done, depth());
+    const Value first = where(product.adjoint, done, product.count - done - count);
+    if (product.published) wait_for_count(*product.published, first + count);
+    const Matrix v = fetch(reflectors.h, first, count);
+    k_.loop(k_.constant(Type::kI32, 0), count, 1, [&](const Value& turn) {
+      const Value i = where(product.adjoint, turn, count - 1 - turn);
+      const Value j = first + i;
+      reflect(v.column(i), conj_if(product.adjoint, reflectors.tau.load(j)), j,
+              {0, product.columns, product.diagonal ? *product.diagonal + j : Value(0)});
+    });
+    sync_block(k_);
   });
 }
 

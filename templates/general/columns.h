@@ -1,16 +1,31 @@
 #pragma once
 
 #include "codegen/groups/crew.h"
+#include "templates/general/reflection.h"
 #include "templates/general/tasks.h"
 
 namespace qrjit::templates::general {
 
+// Reflectors that are stored as LAPACK does.
+struct Reflectors {
+  Matrix h;
+  Vector tau;
+};
+
+struct Product {
+  Value columns;  // Of the strip.
+  Value count;    // Of reflectors, from the first.
+  Value adjoint;  // Whether to multiply by Q' and not by Q.
+  // If given, counts those that have been stored so far. Only for Q'.
+  std::optional<Pointer> published;
+  // If given, the slot that has the identity's j-th column is this plus j.
+  std::optional<Value> diagonal;
+};
+
 // The sum of some entries' squares, which holds for entries of any size that a scaled column can have.
 struct Squares {
   static Squares of(const Number& x);
-  // The same entries multiplied by this have a sum that neither overflows nor loses digits.
-  Value boost() const;
-  Value boosted_sum() const;
+  Norm norm() const;
 
   Value plain;
   Value magnified;  // Zero only if every entry is.
@@ -29,6 +44,7 @@ class Columns {
   void load(const Value& count, const Value& by_rows, const Reader& read, int exponent) const;
   // Hands out the entries of `count` slots from `first` on. `inverse_scale` restores those that need it.
   void store(const Value& first, const Value& count, const Value& by_rows, const Writer& write) const;
+  void store_unscaled(const Value& count, const Matrix& to, const Value& conjugated) const;
   Pointer inverse_scale(const Value& slot) const { return inverse_scales_ + slot; }
 
   // Replaces rows j and below of a slot by LAPACK's beta and v, and returns tau.
@@ -45,6 +61,7 @@ class Columns {
   // Multiplies the targets by I - tau v v', where v has an implied 1 in row j and zeros above. Calls with the
   // same first slot need no barrier between them.
   void reflect(const Vector& v, const Number& tau, const Value& j, const Targets& targets) const;
+  void multiply_by_q(const Reflectors& reflectors, const Product& product) const;
   // Notes the whole of each column.
   void measure(const Value& count, const Note& note) const;
 

@@ -8,54 +8,24 @@
 // column, whose owner stores its reflector in H at once for the others to apply.
 
 #include "codegen/groups/grid_team.h"
+#include "templates/general/factor.h"
 #include "templates/general/kernels.h"
 #include "templates/general/pivots.h"
 
 namespace qrjit::templates::general {
 namespace {
 
-// It leaves room below for rows that are 1e30 times smaller, and above for the squares of 2^31 rows.
-constexpr int kScaleExponent = 30;
-
-struct Parameters {
-  Parameters(Signature& signature, const Problem& problem, const Geometry& geometry)
-      : strip(signature, problem, geometry),
-        a(signature, "a", geometry.element, Kind::kInput, problem.a, problem.m == 0),
-        h(signature, "h", geometry.element, Kind::kOutput, problem.h, problem.m == 0),
-        tau(signature, "tau", geometry.element, Kind::kTau, vectors(problem.tau_stride), problem.m == 0),
-        pivots(Batch::integers(signature, "pivots", Kind::kPivots, problem.n)),
-        leading(Batch::integers(signature, "leading", Kind::kLeading, problem.n)),
-        offers(signature.pointer("offers", Type::kI32,
-                                 {Kind::kWorkspace, extra_offset_bytes(problem, geometry)})) {}
-
-  StripParameters strip;
-  Batch a, h, tau, pivots, leading;
-  Pointer offers;
-};
-
-class Factorisation {
+class Factorisation : StripTask {
  public:
-  // Loads the strip.
-  Factorisation(Kernel& k, const Parameters& p, const Columns& columns, const Value& matrix,
+  Factorisation(Kernel& k, const FactorParameters& p, const Columns& columns, const Value& matrix,
                 const Value& strip)
-      : k_(k),
-        p_(p),
-        columns_(columns),
-        matrix_(matrix),
-        strip_(strip.to(Type::kI32)),
-        first_(strip_ * p.strip.width),
-        slots_(min(p.strip.width, p.strip.n - first_)),
-        steps_(min(p.strip.m, p.strip.n)),
-        result_{p.h.of(matrix), p.tau.of(matrix).column(0)},
-        published_(p.strip.counters(matrix)) {
-    const Matrix a = p.a.of(matrix);
-    const Reader read = [&](const Value& row, const Value& slot) { return a.load(row, first_ + slot); };
-    columns.load(slots_, a.is_row_major(), read, kScaleExponent);
+      : StripTask(k, p, matrix, strip), columns_(columns) {
+    load(columns);
   }
 
   void in_order() const {
-    multiply_by_q(k_, columns_, slots_, result_,
-                  {.count = min(first_, steps_), .adjoint = true, .published = published_});
+    columns_.multiply_by_q(
+        result_, {.columns = slots_, .count = min(first_, steps_), .adjoint = true, .published = published_});
     const Value own = max(min(slots_, steps_ - first_), 0);
     k_.loop(k_.constant(Type::kI32, 0), own, 1, [&](const Value& slot) {
       const Value j = first_ + slot;
@@ -132,33 +102,64 @@ class Factorisation {
     k_.if_then(k_.thread() == 0, [&] { add_release(published_, reflectors); });
   }
 
-  Kernel& k_;
-  const Parameters& p_;
   const Columns& columns_;
-  Value matrix_, strip_, first_, slots_, steps_;
-  Reflectors result_;
-  Pointer published_;
 };
 
-void factor_strips(Kernel& k, const Geometry& geometry, const Parameters& p, bool pivoting) {
+void factor_in_memory(Kernel& k, const Geometry& geometry, const FactorParameters& p, bool pivoting) {
   const Columns columns(k, geometry, p.strip);
-  p.strip.for_each_task(k, pivoting ? Value(false) : p.strip.strips > 1, [&](const Value& task) {
-    if (pivoting)
-      return Factorisation(k, p, columns, task / p.strip.strips, task % p.strip.strips).with_pivoting();
-    Factorisation(k, p, columns, task % p.strip.batch, task / p.strip.batch).in_order();
+  for_each_strip(k, p, pivoting, [&](const Value& matrix, const Value& strip) {
+    const Factorisation factorisation(k, p, columns, matrix, strip);
+    pivoting ? factorisation.with_pivoting() : factorisation.in_order();
   });
 }
 
 }  // namespace
 
+FactorOperands::FactorOperands(Signature& signature, const Problem& problem)
+    : a(signature, "a", Element(problem), Kind::kInput, problem.a, problem.m == 0),
+      h(signature, "h", Element(problem), Kind::kOutput, problem.h, problem.m == 0),
+      tau(signature, "tau", Element(problem), Kind::kTau, vectors(problem.tau_stride), problem.m == 0),
+      pivots(Batch::integers(signature, "pivots", Kind::kPivots, problem.n)),
+      leading(Batch::integers(signature, "leading", Kind::kLeading, problem.n)) {}
+
+FactorParameters::FactorParameters(Signature& signature, const Problem& problem, const Geometry& geometry)
+    : FactorOperands(signature, problem),
+      strip(signature, problem, geometry),
+      offers(signature.pointer("offers", Type::kI32,
+                               {Kind::kWorkspace, extra_offset_bytes(problem, geometry)})) {}
+
+StripTask::StripTask(Kernel& k, const FactorParameters& p, const Value& matrix, const Value& strip)
+    : k_(k),
+      p_(p),
+      matrix_(matrix),
+      strip_(strip.to(Type::kI32)),
+      first_(strip_ * p.strip.width),
+      slots_(min(p.strip.width, p.strip.n - first_)),
+      steps_(min(p.strip.m, p.strip.n)),
+      result_{p.h.of(matrix), p.tau.of(matrix).column(0)},
+      published_(p.strip.counters(matrix)) {}
+
+void for_each_strip(Kernel& k, const FactorParameters& p, bool pivoting,
+                    const std::function<void(const Value& matrix, const Value& strip)>& work) {
+  p.strip.for_each_task(k, pivoting ? Value(false) : p.strip.strips > 1, [&](const Value& task) {
+    pivoting ? work(task / p.strip.strips, task % p.strip.strips)
+             : work(task % p.strip.batch, task / p.strip.batch);
+  });
+}
+
 Schedule factor_schedule(const Problem& problem, const Gpu& gpu, const Geometry& geometry) {
   const Definition definition = [=](Signature& signature) {
-    return [=, p = Parameters(signature, problem, geometry)](Kernel& k) {
-      factor_strips(k, geometry, p, problem.pivoting);
+    return [=, p = FactorParameters(signature, problem, geometry)](Kernel& k) {
+      (geometry.held ? factor_held : factor_in_memory)(k, geometry, p, problem.pivoting);
     };
   };
-  return strip_schedule(problem.pivoting ? "geqp3" : "geqrf", problem, gpu, geometry, definition,
-                        geometry.cooperative ? problem.batch * geometry.strips * 2 * Pivots::kOfferBytes : 0);
+  const int64_t offer_bytes = geometry.held ? held_offer_bytes(geometry.element) : 2 * Pivots::kOfferBytes;
+  Schedule schedule =
+      strip_schedule(problem.pivoting ? "geqp3" : "geqrf", problem, gpu, geometry, definition,
+                     geometry.cooperative ? problem.batch * geometry.strips * offer_bytes : 0);
+  if (geometry.held)
+    schedule.zeroed_bytes = schedule.workspace_bytes = round_up(schedule.workspace_bytes, 256);
+  return schedule;
 }
 
 }  // namespace qrjit::templates::general

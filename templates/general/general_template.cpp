@@ -2,7 +2,10 @@
 //   panel_width  Columns in a strip.
 //   lanes        Threads that share a column.
 //   warps        In a block.
-// Or else they are the blocked template's.
+//   held         1 to keep a strip in registers, and not in memory.
+// A tall pivoted matrix may instead have
+//   bands        Blocks that share its rows.
+// and a large unpivoted one the blocked template's parameters.
 
 #include "templates/catalog.h"
 #include "templates/general/kernels.h"
@@ -13,23 +16,38 @@ namespace {
 
 using general::first_part;
 
-bool is_blocked(const Config& config) { return config.params.contains("team"); }
+Schedule in_strips(const Problem& part, const Gpu& gpu, const Config& config) {
+  return (takes_reflectors(part) ? general::reflect_schedule : general::factor_schedule)(
+      part, gpu, general::Geometry(part, gpu, config));
+}
+
+// The ways to do a geqrf, an orgqr or an ormqr, each named by a parameter that only it has.
+const std::array<Template, 3>& ways() {
+  static const std::array<Template, 3> all = {{
+      {"lanes", general::strip_configs, general::strip_microseconds, in_strips},
+      {"bands", general::banded_configs, general::banded_estimate, general::banded_schedule},
+      {"team", general::blocked_configs, general::blocked_estimate, general::blocked_schedule},
+  }};
+  return all;
+}
+
+const Template& way_of(const Config& config) {
+  return *std::ranges::find_if(ways(), [&](const Template& way) { return config.params.contains(way.name); });
+}
 
 std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
-  std::vector<Config> all = general::strip_configs(first_part(problem), gpu);
-  std::ranges::copy(general::blocked_configs(first_part(problem), gpu), std::back_inserter(all));
+  std::vector<Config> all;
+  for (const Template& way : ways())
+    std::ranges::copy(way.configs(first_part(problem), gpu), std::back_inserter(all));
   return all;
 }
 
 double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
-  return (is_blocked(config) ? general::blocked_estimate : general::strip_microseconds)(first_part(problem),
-                                                                                        gpu, config);
+  return way_of(config).estimate_microseconds(first_part(problem), gpu, config);
 }
 
 Schedule part_schedule(const Problem& part, const Gpu& gpu, const Config& config) {
-  if (is_blocked(config)) return general::blocked_schedule(part, gpu, config);
-  return (takes_reflectors(part) ? general::reflect_schedule : general::factor_schedule)(
-      part, gpu, general::Geometry(part, gpu, config));
+  return way_of(config).schedule(part, gpu, config);
 }
 
 Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) {

@@ -1,6 +1,5 @@
 #include "templates/general/geometry.h"
 
-#include <cmath>
 #include <set>
 
 namespace qrjit::templates::general {
@@ -10,10 +9,14 @@ constexpr int kMaxWarps = 16;
 constexpr int kWarpsPerSm = 32;
 constexpr int kReservedSmemBytes = 1024;  // The driver's, in each block.
 constexpr int64_t kMaxDepth = 8;
+constexpr int kRegistersPerLane = 512;  // Of each of an SM's four schedulers.
+constexpr int kMaxHeldRows = 32;
+constexpr int kMaxHeldSlots = 8;
+constexpr int kMaxHeldDepth = 16;
+constexpr int kMaxHeldBlocks = 16;  // The least that any GPU allows on an SM.
 // A lane's sum is plain unless the strip is in the workspace, and this keeps it short.
 constexpr int64_t kMaxRowsPerLane = 64;
-// Indices are 32 bits wide, and a team counts its exchanges.
-constexpr int64_t kMaxSize = (int64_t{1} << 31) - 8192;
+// A team counts its exchanges.
 constexpr int64_t kMaxExchanges = int64_t{1} << 30;
 
 // An odd multiple of a small crew puts neighbouring crews in different banks. Any odd number does that for
@@ -42,6 +45,39 @@ std::set<int64_t> widths(const Problem& problem, const Gpu& gpu, int lanes) {
   return all;
 }
 
+int smem_share(const Gpu& gpu, int blocks_per_sm) {
+  return std::min(gpu.smem_bytes_per_block, gpu.smem_bytes_per_sm / blocks_per_sm - kReservedSmemBytes);
+}
+
+int64_t held_rows(const Problem& problem, int lanes) {
+  return round_up(ceil_div(problem.m, lanes), Geometry::kLayerRows);
+}
+
+// The strip, a reflector, a multiple for each slot, and what ptxas was seen to need besides.
+int held_registers(const Element& element, int lane_rows, int slots) {
+  return ((slots + 1) * lane_rows + slots) * element.bytes() / 4 + lane_rows / 8 +
+         (element.part == Type::kF64 ? 56 : 44);
+}
+
+void add_held_configs(const Problem& problem, const Gpu& gpu, int lanes, int warps,
+                      std::vector<Config>& configs) {
+  const int crews = 32 * warps / lanes;
+  // A thread listens to each strip of its team.
+  const int64_t most_strips = problem.pivoting ? std::min(gpu.sm_count, 32 * warps) : problem.n;
+  std::set<int64_t> widths;
+  for (int slots = 1; slots <= std::min(kMaxHeldSlots, lanes); ++slots) {
+    const int64_t strips = ceil_div(problem.n, int64_t{crews} * slots);
+    if (strips <= most_strips) widths.insert(ceil_div(problem.n, strips));
+  }
+  for (const int64_t width : widths) {
+    const Config config = {
+        "general",
+        {{"held", 1}, {"lanes", lanes}, {"panel_width", static_cast<int>(width)}, {"warps", warps}}};
+    const bool keeps_warps_busy = warps == 1 || 2 * width > crews;
+    if (keeps_warps_busy && Geometry(problem, gpu, config).blocks_per_sm > 0) configs.push_back(config);
+  }
+}
+
 }  // namespace
 
 Geometry::Geometry(const Problem& problem, const Gpu& gpu, const Config& config)
@@ -51,22 +87,43 @@ Geometry::Geometry(const Problem& problem, const Gpu& gpu, const Config& config)
       width(config.get("panel_width")),
       strips(ceil_div(problem.n, width)),
       ld(leading_dimension(problem.m, lanes)),
-      resident(width <= widest_resident(problem, gpu, lanes, 1)),
-      cooperative(problem.pivoting && strips > 1) {
-  int blocks_per_sm = kWarpsPerSm / warps;
-  if (resident) {
-    const bool fetches = strips > 1 || takes_reflectors(problem);
-    const auto room = [&] {
-      return std::min(gpu.smem_bytes_per_block, gpu.smem_bytes_per_sm / blocks_per_sm - kReservedSmemBytes);
-    };
-    depth = fetches ? 1 : 0;
-    while (blocks_per_sm > 1 && kScratchBytes + strip_bytes() > room()) blocks_per_sm /= 2;
-    smem_bytes = room();
-    const int64_t spare = (smem_bytes - kScratchBytes - strip_bytes()) / (ld * element.bytes());
-    if (fetches && !problem.pivoting) depth = std::min(kMaxDepth, 1 + spare);
-  }
-  blocks = std::min(problem.batch * strips,
-                    cooperative ? gpu.sm_count / strips * strips : int64_t{gpu.sm_count} * blocks_per_sm);
+      resident(config.get("held") != 0 || width <= widest_resident(problem, gpu, lanes, 1)),
+      cooperative(problem.pivoting && strips > 1),
+      blocks_per_sm(kWarpsPerSm / warps),
+      held(config.get("held") != 0) {
+  held ? lay_out_in_registers(problem, gpu) : lay_out_in_memory(problem, gpu);
+  // Several blocks surely fit an SM only with a launch bound, and if crews have no barriers of their own.
+  if (cooperative && (!held || lanes > 32)) blocks_per_sm = std::min(blocks_per_sm, 1);
+  const int64_t room = int64_t{gpu.sm_count} * blocks_per_sm;
+  blocks = std::min(problem.batch * strips, cooperative ? room / strips * strips : room);
+}
+
+void Geometry::lay_out_in_memory(const Problem& problem, const Gpu& gpu) {
+  if (!resident) return;
+  const bool fetches = strips > 1 || takes_reflectors(problem);
+  depth = fetches ? 1 : 0;
+  while (blocks_per_sm > 1 && kScratchBytes + strip_bytes() > smem_share(gpu, blocks_per_sm))
+    blocks_per_sm /= 2;
+  smem_bytes = smem_share(gpu, blocks_per_sm);
+  const int64_t spare = (smem_bytes - kScratchBytes - strip_bytes()) / (ld * element.bytes());
+  if (fetches && !problem.pivoting) depth = std::min(kMaxDepth, 1 + spare);
+}
+
+void Geometry::lay_out_in_registers(const Problem& problem, const Gpu& gpu) {
+  lane_rows = static_cast<int>(held_rows(problem, lanes));
+  slots = static_cast<int>(ceil_div(width, threads() / lanes));
+  const int registers = held_registers(element, lane_rows, slots) + (problem.pivoting ? 12 : 0);
+  const int column_bytes = lane_rows * lanes * element.bytes();
+  // The columns' scales and places, the warps' totals and bids, and small things with their padding.
+  const int other_bytes = 12 * slots * threads() / lanes + 288 * warps + 2048;
+  blocks_per_sm =
+      std::min(kMaxHeldBlocks, std::min(kWarpsPerSm, kRegistersPerLane / round_up(registers, 8) * 4) / warps);
+  while (blocks_per_sm > 1 && other_bytes + 2 * column_bytes > smem_share(gpu, blocks_per_sm))
+    --blocks_per_sm;
+  const int spare = (smem_share(gpu, std::max(blocks_per_sm, 1)) - other_bytes) / column_bytes - 1;
+  if (registers > 255 || spare < 1) blocks_per_sm = 0;
+  depth = problem.pivoting ? 1 : std::min(spare, kMaxHeldDepth);
+  smem_bytes = other_bytes + static_cast<int>(1 + depth) * column_bytes;
 }
 
 int64_t Geometry::strip_bytes() const {
@@ -74,7 +131,7 @@ int64_t Geometry::strip_bytes() const {
 }
 
 std::vector<Config> strip_configs(const Problem& problem, const Gpu& gpu) {
-  if (std::max(problem.m, problem.n) > kMaxSize) return {};
+  if (std::max(problem.m, problem.n) > Geometry::kMaxSize) return {};
   std::vector<Config> configs;
   for (const int lanes : {1, 4, 32, 128, 32 * kMaxWarps}) {
     const bool sums_are_short = problem.m <= kMaxRowsPerLane * lanes || lanes == 32 * kMaxWarps;
@@ -84,40 +141,18 @@ std::vector<Config> strip_configs(const Problem& problem, const Gpu& gpu) {
         const bool keeps_warps_busy = warps == 1 || 8 * warps < lanes * width;
         if (lanes > 32 * warps || !keeps_warps_busy) continue;
         configs.push_back(
-            {"general", {{"lanes", lanes}, {"panel_width", static_cast<int>(width)}, {"warps", warps}}});
+            {"general",
+             {{"held", 0}, {"lanes", lanes}, {"panel_width", static_cast<int>(width)}, {"warps", warps}}});
       }
     }
   }
+  for (int lanes = 4; lanes <= 32 * kMaxWarps && problem.m > 0; lanes *= 2) {
+    if (held_rows(problem, lanes) > kMaxHeldRows || (lanes > 4 && problem.m <= 2 * lanes) || problem.n == 0)
+      continue;
+    for (int warps = ceil_div(lanes, 32); warps <= kMaxWarps; warps *= 2)
+      add_held_configs(problem, gpu, lanes, warps, configs);
+  }
   return configs;
-}
-
-double strip_microseconds(const Problem& problem, const Gpu& gpu, const Config& config) {
-  const Geometry geometry(problem, gpu, config);
-  if (geometry.blocks == 0) return 0;
-  const bool factors = !takes_reflectors(problem);
-  const auto real = [](int64_t count) { return static_cast<double>(count); };
-  const double steps = real(reflector_count(problem));
-  const double rows = real(problem.m) - steps / 2;
-  const bool shares_steps = factors && !problem.pivoting && geometry.strips > 1;
-  const double columns = real(geometry.width) * (factors && !shares_steps ? 0.6 : 1);
-
-  // A reflector meets a strip in rounds, of a column for each crew.
-  const double rounds = std::ceil(columns * geometry.lanes / geometry.threads());
-  const double runs = std::ceil(rows / geometry.lanes / 4);
-  const double sum = 0.02 * std::log2(geometry.lanes) + (geometry.lanes > 32 ? 0.1 : 0);
-  const double wait = rounds * (0.05 + sum + runs * (geometry.resident ? 0.08 : 0.8));
-  const double busy_warps = std::ceil(columns * geometry.lanes / 32);
-  const double issue =
-      busy_warps * (0.01 + sum / 20 + runs * geometry.element.bytes() * 0.003) * (geometry.resident ? 1 : 4);
-  const double fetch = geometry.depth > 0 ? 1 / real(geometry.depth) : 0;
-  const double make = factors ? 0.3 + (geometry.warps > 1 ? 0.15 : 0) + (geometry.cooperative ? 3 : 0) : 0;
-
-  const double sharing = std::ceil(real(geometry.blocks) / gpu.sm_count);
-  const double step = std::max(wait + fetch, sharing * issue);
-  const double turns = real(ceil_div(problem.batch * geometry.strips, geometry.blocks));
-  if (!shares_steps) return 3 + turns * (3 + steps * (make + step));
-  const double chain = steps * (make + 1.5 * step) + 4 * real(geometry.strips);
-  return 3 + std::max(chain, turns * (3 + steps * step / 2 + real(geometry.width) * make));
 }
 
 }  // namespace qrjit::templates::general

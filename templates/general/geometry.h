@@ -11,6 +11,11 @@ struct Geometry {
   // For each column: its pivoting key, its scale, its place and its first place.
   static constexpr int kRecordBytes = 24;
 
+  // Of a strip in registers: the rows of a lane that are skipped together.
+  static constexpr int kLayerRows = 4;
+  // Indices are 32 bits wide.
+  static constexpr int64_t kMaxSize = (int64_t{1} << 31) - 8192;
+
   Geometry(const Problem& problem, const Gpu& gpu, const Config& config);
 
   int64_t strip_bytes() const;
@@ -26,12 +31,19 @@ struct Geometry {
   bool resident;      // Whether a strip lies in shared memory, and not in the workspace.
   bool cooperative;   // With pivoting, the strips of a matrix are all under way together.
   int smem_bytes = kScratchBytes;
+  int blocks_per_sm;
   int64_t blocks;
+
+  bool held;  // Whether a strip lies in registers. It then counts as resident.
+  int lane_rows = 0;
+  int slots = 0;  // Columns of a crew.
+
+ private:
+  void lay_out_in_memory(const Problem& problem, const Gpu& gpu);
+  void lay_out_in_registers(const Problem& problem, const Gpu& gpu);
 };
 
-// These take a geqrf, orgqr or ormqr. The estimate counts accesses and barriers, and has not been fitted to
-// any GPU.
+// For a geqrf, orgqr or ormqr.
 std::vector<Config> strip_configs(const Problem& problem, const Gpu& gpu);
-double strip_microseconds(const Problem& problem, const Gpu& gpu, const Config& config);
 
 }  // namespace qrjit::templates::general

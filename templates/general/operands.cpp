@@ -30,7 +30,7 @@ Matrix Batch::of(const Value& matrix) const {
   return {{*address, first_.element()}, row_stride_, column_stride_, parts_};
 }
 
-void in_runs(Kernel& k, const Value& first, const Value& end, int step,
+void in_runs(Kernel& k, const Value& first, const Value& end, const Value& step,
              const std::function<void(const Values&)>& body) {
   const Variable next(k.constant(end.type(), first));
   for (const int length : {4, 1}) {

@@ -1,7 +1,7 @@
 // Matrices and loops of the general kernels. Sizes, strides and orders are all known only on the device.
 #pragma once
 
-#include "codegen/core/number.h"
+#include "templates/general/variables.h"
 #include "templates/signature.h"
 
 namespace qrjit::templates::general {
@@ -77,7 +77,7 @@ inline Storage vectors(int64_t stride) { return {Order::kColumnMajor, 0, stride}
 
 // Loops over first, first + step, ... below end. `body` gets several indices at a time where it can, so that
 // their loads are in flight together.
-void in_runs(Kernel& k, const Value& first, const Value& end, int step,
+void in_runs(Kernel& k, const Value& first, const Value& end, const Value& step,
              const std::function<void(const Values&)>& body);
 
 // The block goes over rows x columns places, and neighbouring threads take neighbours along a row if

@@ -44,20 +44,48 @@ Value safe_factor(const Value& largest_key, Type type) {
                power_of_two(max(min(exponent, limit), -limit) - exponent, type));
 }
 
+// A block's share of a matrix: a piece of its longer side.
+struct Piece {
+  Piece(const Value& m, const Value& n, const Value& index, const Value& count)
+      : is_tall(m >= n), first(index * ceil_div(max(m, n), count)) {
+    const Value length = max(min(ceil_div(max(m, n), count), max(m, n) - first), 0);
+    rows = where(is_tall, length, m);
+    columns = where(is_tall, n, length);
+  }
+
+  Matrix of(Matrix whole) const {
+    whole.start = whole.start + first * where(is_tall, whole.row_stride, whole.column_stride);
+    return whole;
+  }
+
+  Value is_tall, first, rows, columns;
+};
+
+// One launch can do both where a block has the whole matrix. Otherwise they meet in a word.
+enum ScalingSteps { kMeasures = 1, kCopies = 2 };
+
 // Returns the factor.
-Value copy_scaled(Kernel& k, const Crew& block, const Matrix& from, const Matrix& to, const Value& rows,
-                  const Value& columns, const Value& conjugates) {
+Value copy_scaled(const Crew& block, const Piece& piece, const Matrix& whole, const Matrix& to,
+                  const Value& conjugates, const Value& steps, const Pointer& word) {
+  Kernel& k = steps.kernel();
+  const Matrix from = piece.of(whole);
   const Reader read = [&](const Value& row, const Value& column) { return from.load(row, column); };
-  const Variable largest(k, 0);
-  for_each_entry(k, rows, columns, from.is_row_major(), read,
-                 [&](const Value&, const Value&, const Number& x) {
-                   for (const Value& part : x.parts) largest.set(max(*largest, size_key(part)));
-                 });
-  const Value factor = safe_factor(block.reduce({*largest}, max)[0], from.start.element());
-  for_each_entry(k, rows, columns, from.is_row_major(), read,
-                 [&](const Value& row, const Value& column, const Number& x) {
-                   to.store(row, column, conj_if(conjugates, x) * factor);
-                 });
+  const Variable largest(load_if(steps == int{kCopies}, word, 1)[0]);
+  k.if_then((steps & int{kMeasures}) != 0, [&] {
+    for_each_entry(k, piece.rows, piece.columns, from.is_row_major(), read,
+                   [&](const Value&, const Value&, const Number& x) {
+                     for (const Value& part : x.parts) largest.set(max(*largest, size_key(part)));
+                   });
+    largest.set(block.reduce({*largest}, max)[0]);
+    raise_to((steps == int{kMeasures}) & (k.thread() == 0), word, *largest);
+  });
+  const Value factor = safe_factor(*largest, from.start.element());
+  k.if_then((steps & int{kCopies}) != 0, [&] {
+    for_each_entry(k, piece.rows, piece.columns, from.is_row_major(), read,
+                   [&](const Value& row, const Value& column, const Number& x) {
+                     piece.of(to).store(row, column, conj_if(conjugates, x) * factor);
+                   });
+  });
   return factor;
 }
 
@@ -155,13 +183,16 @@ Schedule copy_r_schedule(const Problem& problem, const Gpu& gpu, const Storage& 
   });
 }
 
-// A block takes A, or one column of B.
-Schedule scale_system_schedule(const Problem& problem, const Gpu& gpu, const Problem& factored) {
+namespace {
+
+// A block takes a piece of A, or of one column of B.
+Schedule scaling_launch(const Problem& problem, const Gpu& gpu, const Problem& factored, int64_t pieces,
+                        int steps) {
   const Element element(problem);
   const int64_t sides = problem.right_hand_sides;
   const int threads = problem.m * problem.n > 1 << 14 ? 512 : 64;
   return pass_schedule(
-      "scale_system", problem, gpu, threads, problem.batch * (sides + 1), [=](Signature& signature) {
+      "scale_system", problem, gpu, threads, problem.batch * (sides + 1) * pieces, [=](Signature& signature) {
         return [=, a = Batch(signature, "a", element, Kind::kInput, problem.a, problem.m * problem.n == 0),
                 b = Batch(signature, "b", element, Kind::kOperand, problem.c, problem.m == 0),
                 h = Batch(signature, "h", element, Kind::kOutput, factored.h),
@@ -169,30 +200,52 @@ Schedule scale_system_schedule(const Problem& problem, const Gpu& gpu, const Pro
                 factors = factors_of(signature, problem), m = signature.integer("m", problem.m, Type::kI64),
                 n = signature.integer("n", problem.n, Type::kI64),
                 rows = signature.integer("rows", factored.m, Type::kI64),
-                parts = signature.integer("parts", sides + 1, Type::kI64)](Kernel& k, const Value& task) {
+                parts = signature.integer("parts", sides + 1, Type::kI64),
+                count = signature.integer("pieces", pieces, Type::kI64),
+                todo = signature.integer("steps", steps),
+                words = signature.pointer("words", Type::kI32,
+                                          pieces > 1 ? Argument{Kind::kWorkspace} : Argument{})](
+                   Kernel& k, const Value& number) {
+          const Value task = number / count;
+          const Value piece = number % count;
+          const Value copies = (todo & int{kCopies}) != 0;
           const Crew block(k, k.threads());
           const Value matrix = task / parts;
           const Value part = task % parts;
           const auto note = [&](const Value& factor) {
-            store_if(k.thread() == 0, factors.of(matrix).start + part, {factor});
+            store_if(copies & (piece == 0) & (k.thread() == 0), factors.of(matrix).start + part, {factor});
           };
           const auto copy_a = [&] {
             const Matrix copy = h.of(matrix);
             const Value turns = rows != m;
             const Matrix to{copy.start, where(turns, copy.column_stride, copy.row_stride),
                             where(turns, copy.row_stride, copy.column_stride), copy.parts};
-            note(copy_scaled(k, block, a.of(matrix), to, m, n, turns));
+            note(copy_scaled(block, {m, n, piece, count}, a.of(matrix), to, turns, todo, words + task));
           };
           const auto copy_b = [&] {
             const Matrix to = y.of(matrix).from_column(part - 1);
-            note(copy_scaled(k, block, b.of(matrix).from_column(part - 1), to, m, k.constant(Type::kI64, 1),
-                             false));
-            k.loop(m + k.thread(), rows, k.threads(),
+            note(copy_scaled(block, {m, k.constant(Type::kI64, 1), piece, count},
+                             b.of(matrix).from_column(part - 1), to, false, todo, words + task));
+            k.loop(m + piece * k.threads() + k.thread(), rows, count * k.threads(),
                    [&](const Value& row) { to.store(row, 0, element.number(k, 0)); });
           };
           k.if_else(part == 0, copy_a, copy_b);
         };
       });
+}
+
+}  // namespace
+
+Schedule scale_system_schedule(const Problem& problem, const Gpu& gpu, const Problem& factored) {
+  constexpr int64_t kPieceEntries = 1 << 15;
+  const int64_t pieces =
+      std::min(problem.m * problem.n / kPieceEntries, ceil_div(int64_t{4} * gpu.sm_count, problem.batch));
+  if (pieces <= 1) return scaling_launch(problem, gpu, factored, 1, kMeasures | kCopies);
+  Schedule schedule = scaling_launch(problem, gpu, factored, pieces, kMeasures);
+  schedule.launches.push_back(scaling_launch(problem, gpu, factored, pieces, kCopies).launches[0]);
+  schedule.zeroed_bytes = schedule.workspace_bytes =
+      round_up(4 * problem.batch * (problem.right_hand_sides + 1), 256);
+  return schedule;
 }
 
 Schedule cut_to_rank_schedule(const Problem& problem, const Gpu& gpu) {
@@ -234,7 +287,7 @@ Schedule substitute_schedule(const Problem& problem, const Gpu& gpu, const Probl
   const int64_t sides = problem.right_hand_sides;
   const std::string name = std::string(adjoint ? "forward" : "back") + (problem.pivoting ? "_to_rank" : "");
   return pass_schedule(
-      name, problem, gpu, factored.n > 64 ? 256 : 32, problem.batch * sides, [=](Signature& signature) {
+      name, problem, gpu, threads_along(factored.n), problem.batch * sides, [=](Signature& signature) {
         return [=, triangles = Batch(signature, "r", element, Kind::kInput, factored.h),
                 ys = Batch(signature, "y", element, Kind::kOperand, packed(factored.m, sides)),
                 ranks = Batch::integers(signature, "ranks", Kind::kStatus, problem.status_stride),

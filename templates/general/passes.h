@@ -38,6 +38,9 @@ Schedule substitute_schedule(const Problem& problem, const Gpu& gpu, const Probl
 // (kTau) and, with pivoting, the reversal and kPivots.
 Schedule restore_schedule(const Problem& problem, const Gpu& gpu, int64_t rows);
 
+// For a block that goes along a triangle of this order, a column at a time.
+inline int threads_along(int64_t order) { return order > 512 ? 1024 : order > 64 ? 256 : 32; }
+
 // A launch whose blocks of `threads` share out `tasks`.
 using TaskWork = std::function<void(Kernel&, const Value& task)>;
 Schedule pass_schedule(const std::string& name, const Problem& problem, const Gpu& gpu, int threads,

@@ -41,7 +41,8 @@ Columns::Note Pivots::note() const {
   return [this](const Value& slot, const Squares& below) {
     const Pointer key = columns_.key(slot);
     const Value leading = leading_key(key.element());
-    const Value norm = sqrt(below.boosted_sum()) / below.boost() * columns_.inverse_scale(slot).load();
+    const Norm left = below.norm();
+    const Value norm = sqrt(left.squares) * left.unboost() * columns_.inverse_scale(slot).load();
     const Value bits = abs(norm).bits_as(key.element()) & leading;
     k_.if_then(key.load() != leading, [&] { key.store(where(bits == leading, bits - 1, bits)); });
   };

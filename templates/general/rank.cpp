@@ -1,4 +1,4 @@
-// The status of least squares. A warp takes a matrix.
+// The status of least squares. A block takes a matrix.
 //
 // The rank is found as LAPACK's gelsy finds it, by incremental condition estimation (Bischof, SIAM J. Matrix
 // Anal. Appl. 11, 1990). For the leading triangle so far, two unit vectors x make |R'x| small and large. With
@@ -13,6 +13,8 @@
 
 namespace qrjit::templates::general {
 namespace {
+
+constexpr int kMaxThreads = 512;
 
 // Of two numbers whose squares may be out of range.
 Value length(const Value& a, const Value& b) {
@@ -47,11 +49,11 @@ Estimate singular_pair(const Value& old, const Value& a, const Value& g, bool la
   return {min(old, abs(g)) * (max(x, abs(z)) / top), -c, s};
 }
 
-// One of the two vectors. A lane keeps to its own rows of it.
+// One of the two vectors. A thread keeps to its own rows of it.
 class Track {
  public:
-  Track(Kernel& k, const Vector& x, const Value& first_value, bool largest)
-      : k_(k), x_(x), value_(first_value), largest_(largest) {
+  Track(Kernel& k, const Crew& block, const Vector& x, const Value& first_value, bool largest)
+      : k_(k), block_(block), x_(x), value_(first_value), largest_(largest) {
     k.if_then(k.thread() == 0,
               [&] { x.store(0, Number::from_real(k.constant(first_value.type(), 1), x.parts)); });
   }
@@ -61,25 +63,26 @@ class Track {
     const Value g = column.load(j).real();
     std::vector<Variable> sums;
     for (int part = 0; part < x_.parts; ++part) sums.emplace_back(k_.constant(g.type(), 0));
-    k_.loop(k_.thread(), j, 32, [&](const Value& i) {
+    k_.loop(k_.thread(), j, k_.threads(), [&](const Value& i) {
       const Number term = conj(column.load(i)) * x_.load(i);
       for (int part = 0; part < x_.parts; ++part) sums[part].set(*sums[part] + term.parts[part]);
     });
     Number dot;
     for (const Variable& sum : sums) dot.parts.push_back(*sum);
-    dot.parts = Crew(k_, 32).reduce(dot.parts, std::plus<>());
+    dot.parts = block_.reduce(dot.parts, std::plus<>());
 
     const Value size = dot.is_complex() ? length(dot.real(), dot.parts[1]) : abs(dot.real());
     const Estimate next = singular_pair(*value_, size, g, largest_);
     const Number factor = where(size == 0, Number::from_real(next.s, x_.parts), conj(dot) / size * next.s);
-    k_.loop(k_.thread(), j, 32, [&](const Value& i) { x_.store(i, x_.load(i) * factor); });
-    k_.if_then(k_.thread() == j % 32, [&] { x_.store(j, Number::from_real(next.c, x_.parts)); });
+    k_.loop(k_.thread(), j, k_.threads(), [&](const Value& i) { x_.store(i, x_.load(i) * factor); });
+    k_.if_then(k_.thread() == j % k_.threads(), [&] { x_.store(j, Number::from_real(next.c, x_.parts)); });
     value_.set(next.value);
     return next.value;
   }
 
  private:
   Kernel& k_;
+  const Crew& block_;
   Vector x_;
   Variable value_;
   bool largest_;
@@ -89,8 +92,9 @@ Value find_rank(Kernel& k, const Matrix& r, const Value& order, const Matrix& ro
   const Variable rank(k, 0);
   k.if_then(order > 0, [&] {
     const Value first = abs(r.load(0, 0).real());
-    const Track small(k, room.column(0), first, false);
-    const Track large(k, room.column(1), first, true);
+    const Crew block(k, k.threads());
+    const Track small(k, block, room.column(0), first, false);
+    const Track large(k, block, room.column(1), first, true);
     const Variable goes_on(first != 0);
     rank.set((*goes_on).to(Type::kI32));
     k.while_do([&] { return *goes_on & (*rank < order); },
@@ -106,9 +110,9 @@ Value find_rank(Kernel& k, const Matrix& r, const Value& order, const Matrix& ro
 
 Value find_zero(Kernel& k, const Matrix& r, const Value& order) {
   const Variable first(order);
-  k.loop(k.thread(), order, 32,
+  k.loop(k.thread(), order, k.threads(),
          [&](const Value& i) { first.set(where(r.load(i, i).real() == 0, min(*first, i), *first)); });
-  const Value found = Crew(k, 32).reduce({*first}, min)[0];
+  const Value found = Crew(k, k.threads()).reduce({*first}, min)[0];
   return where(found < order, found + 1, 0);
 }
 
@@ -137,8 +141,8 @@ Schedule status_schedule(const Problem& problem, const Gpu& gpu, const Problem& 
           store_if(k.thread() == 0, statuses.of(matrix).start, {status});
         };
   };
-  Schedule schedule =
-      pass_schedule(problem.pivoting ? "rank" : "status", problem, gpu, 32, problem.batch, definition);
+  Schedule schedule = pass_schedule(problem.pivoting ? "rank" : "status", problem, gpu,
+                                    std::min(threads_along(order), kMaxThreads), problem.batch, definition);
   if (problem.pivoting) schedule.workspace_bytes = problem.batch * 2 * order * element.bytes();
   return schedule;
 }

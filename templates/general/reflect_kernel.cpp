@@ -1,6 +1,7 @@
 // orgqr and ormqr. A block takes a strip of the identity or of C, and applies the reflectors one by one.
 
 #include "codegen/groups/grid_team.h"
+#include "templates/general/held_columns.h"
 #include "templates/general/kernels.h"
 
 namespace qrjit::templates::general {
@@ -23,8 +24,9 @@ struct Parameters {
   Value reflectors, adjoint, conjugated;
 };
 
+template <class Strip>
 void reflect_strips(Kernel& k, const Geometry& geometry, const Parameters& p, bool makes_q) {
-  const Columns columns(k, geometry, p.strip);
+  const Strip columns(k, geometry, p.strip);
   // Q may overwrite H, so its strips go from the last to the first, and each is stored after the one before.
   const Value takes_turns = makes_q ? p.strip.strips > 1 : Value(false);
   p.strip.for_each_task(k, takes_turns, [&](const Value& task) {
@@ -39,54 +41,34 @@ void reflect_strips(Kernel& k, const Geometry& geometry, const Parameters& p, bo
         return geometry.element.number(k, (row == first + slot).to(geometry.element.part));
       };
       columns.load(slots, false, identity, 1);
-      multiply_by_q(k, columns, slots, reflectors,
-                    {.count = min(p.reflectors, first + slots), .adjoint = false, .diagonal = -first});
+      columns.multiply_by_q(reflectors, {.columns = slots,
+                                         .count = min(p.reflectors, first + slots),
+                                         .adjoint = false,
+                                         .diagonal = -first});
     } else {
       const Matrix c = p.c.of(matrix);
       const Reader operand = [&](const Value& row, const Value& slot) {
         return conj_if(p.conjugated != 0, c.load(row, first + slot));
       };
       columns.load(slots, c.is_row_major(), operand, 1);
-      multiply_by_q(k, columns, slots, reflectors, {.count = p.reflectors, .adjoint = p.adjoint != 0});
+      columns.multiply_by_q(reflectors, {.columns = slots, .count = p.reflectors, .adjoint = p.adjoint != 0});
     }
 
     k.if_then(takes_turns, [&] {
       wait_for_count(p.strip.counters(matrix), turn);
       k.if_then(k.thread() == 0, [&] { add_release(p.strip.counters(matrix), 1); });
     });
-    const Matrix product = p.product.of(matrix);
-    columns.store(0, slots, product.is_row_major(),
-                  [&](const Value& row, const Value& slot, const Number& x) {
-                    product.store(row, first + slot,
-                                  conj_if(p.conjugated != 0, x * columns.inverse_scale(slot).load()));
-                  });
+    columns.store_unscaled(slots, p.product.of(matrix).from_column(first), p.conjugated != 0);
   });
 }
 
 }  // namespace
 
-void multiply_by_q(Kernel& k, const Columns& columns, const Value& slots, const Reflectors& reflectors,
-                   const Product& product) {
-  k.loop(k.constant(Type::kI32, 0), product.count, columns.depth(), [&](const Value& done) {
-    const Value count = min(product.count - done, columns.depth());
-    const Value first = where(product.adjoint, done, product.count - done - count);
-    if (product.published) wait_for_count(*product.published, first + count);
-    const Matrix v = columns.fetch(reflectors.h, first, count);
-    k.loop(k.constant(Type::kI32, 0), count, 1, [&](const Value& turn) {
-      const Value i = where(product.adjoint, turn, count - 1 - turn);
-      const Value j = first + i;
-      columns.reflect(v.column(i), conj_if(product.adjoint, reflectors.tau.load(j)), j,
-                      {0, slots, product.diagonal ? *product.diagonal + j : Value(0)});
-    });
-    sync_block(k);
-  });
-}
-
 Schedule reflect_schedule(const Problem& problem, const Gpu& gpu, const Geometry& geometry) {
   const bool makes_q = problem.operation == Operation::kOrgqr;
   return strip_schedule(makes_q ? "orgqr" : "ormqr", problem, gpu, geometry, [=](Signature& signature) {
     return [=, p = Parameters(signature, problem, geometry)](Kernel& k) {
-      reflect_strips(k, geometry, p, makes_q);
+      (geometry.held ? reflect_strips<HeldColumns> : reflect_strips<Columns>)(k, geometry, p, makes_q);
     };
   });
 }

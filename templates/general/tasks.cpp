@@ -45,11 +45,15 @@ Schedule strip_schedule(const std::string& name, const Problem& problem, const G
                         const Geometry& geometry, const Definition& definition, int64_t extra_bytes) {
   if (geometry.strips > 1 && problem.batch * geometry.strips > INT32_MAX - geometry.blocks)
     throw Infeasible("the batch has more strips than a counter holds");
+  std::string home = geometry.resident ? "" : "_far";
+  if (geometry.held)
+    home = "_held" + std::to_string(geometry.lane_rows) + "x" + std::to_string(geometry.slots);
   Schedule schedule = launch_of({.name = "general_" + name + "_" + geometry.element.name() + "_l" +
-                                         std::to_string(geometry.lanes) + (geometry.resident ? "" : "_far"),
+                                         std::to_string(geometry.lanes) + home,
                                  .isa = gpu.isa,
                                  .threads = geometry.threads(),
-                                 .smem_bytes = geometry.smem_bytes},
+                                 .smem_bytes = geometry.smem_bytes,
+                                 .blocks_per_sm = geometry.held ? geometry.blocks_per_sm : 1},
                                 geometry.blocks, definition);
   for (Launch& launch : schedule.launches) launch.cooperative = geometry.cooperative;
   schedule.zeroed_bytes = zeroed_bytes(problem, geometry);

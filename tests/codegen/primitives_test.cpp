@@ -4,6 +4,7 @@
 #include "codegen/primitives/cluster.h"
 #include "codegen/primitives/mma.h"
 #include "codegen/primitives/pacing.h"
+#include "codegen/primitives/redux.h"
 #include "codegen/primitives/warp.h"
 #include "tests/codegen/kernel_fixture.h"
 
@@ -21,6 +22,15 @@ TEST_F(Primitives, ShufflesMoveWideValuesWithinSegments) {
   const auto expected = tabulate<double>(64, [](int i) { return (i < 32 ? i ^ 5 : i / 8 * 8 + 3) - 0.1; });
   EXPECT_EQ(run({.threads = 64, .body = body}, 1, tabulate<double>(64, [](int i) { return i - 0.1; })),
             expected);
+}
+
+TEST_F(Primitives, EachWarpFindsItsLargestInteger) {
+  const auto body = [](Kernel& k) {
+    const Pointer mine = pointer_parameter(k, "data", Type::kI32) + k.thread();
+    mine.store(warp_max(mine.load()));
+  };
+  EXPECT_EQ(run({.threads = 64, .body = body}, 1, tabulate<int32_t>(64, [](int i) { return 20 - i; })),
+            tabulate<int32_t>(64, [](int i) { return i < 32 ? 20 : -12; }));
 }
 
 TEST_F(Primitives, AsynchronousCopiesFeedBlockLoads) {

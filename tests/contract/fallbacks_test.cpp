@@ -105,8 +105,8 @@ TEST(Fallbacks, KernelsWithOneKeyHaveOneCode) {
               "5x40 config=strip:warps=1,panel_width=16",
               "5000x40 in=row,41 config=strip:warps=1,panel_width=16", "1x20 config=registers:warps=1,fold=0",
               "999x20 config=registers:warps=1,fold=0",
-              "1x9x7 op=lstsq pivoting=1 config=general:lanes=4,warps=1",
-              "99x12x20 op=lstsq k=3 pivoting=1 in=col config=general:lanes=4,warps=1"})) {
+              "1x9x7 op=lstsq pivoting=1 config=general:held=0,lanes=4,warps=1",
+              "99x12x20 op=lstsq k=3 pivoting=1 in=col config=general:held=0,lanes=4,warps=1"})) {
     for (const codegen::KernelSource& kernel :
          runtime::make_blueprint(find_gpu("H100"), request, nullptr).schedule.kernels) {
       const std::string key =

@@ -18,10 +18,10 @@ constexpr runtime::Role kInput = &Problem::input;
 constexpr runtime::Role kOutput = &Problem::output;
 constexpr runtime::Role kOperand = &Problem::operand;
 
-// Few configurations serve all the tests, because kernels depend on them and on the type, but not on the
+// Few configurations serve all the tests, because kernels depend on them and on the type, but hardly on the
 // shape.
 PlanRequest whole(const std::string& text) {
-  PlanRequest request = parse_request(text + " config=general:lanes=4,warps=1");
+  PlanRequest request = parse_request(text + " config=general:held=0,lanes=4,warps=1");
   const Problem& problem = request.problem;
   const bool turns =
       problem.operation == Operation::kLeastSquares && !problem.pivoting && problem.m < problem.n;
@@ -31,7 +31,21 @@ PlanRequest whole(const std::string& text) {
 }
 
 PlanRequest in_strips(const std::string& text, int width) {
-  return parse_request(text + " config=general:lanes=4,warps=1,panel_width=" + std::to_string(width));
+  return parse_request(text + " config=general:held=0,lanes=4,warps=1,panel_width=" + std::to_string(width));
+}
+
+// In registers. A strip of up to 8 columns has one slot.
+PlanRequest held(const std::string& text, int width) {
+  return parse_request(text + " config=general:held=1,lanes=4,warps=1,panel_width=" + std::to_string(width));
+}
+
+PlanRequest in_bands(const std::string& text, int bands) {
+  return parse_request(text + " pivoting=1 config=general:bands=" + std::to_string(bands));
+}
+
+PlanRequest in_blocks(const std::string& text, int panels) {
+  return parse_request(text +
+                       " config=general:panel_width=16,team=2,ahead=0,panels=" + std::to_string(panels));
 }
 
 void expect_right(Job& job, const PlanRequest& request, bool in_place = false) {
@@ -111,16 +125,58 @@ TEST(General, HoldsForHardInputs) {
 
 TEST(General, SharesAColumnAmongAnyNumberOfLanes) {
   expect_families(
-      {parse_request("2x9x40 type=c64 config=general:lanes=1,warps=4,panel_width=40"),
-       parse_request("2x70x9 pivoting=1 config=general:lanes=32,warps=4,panel_width=5"),
+      {parse_request("2x9x40 type=c64 config=general:held=0,lanes=1,warps=4,panel_width=40"),
+       parse_request("2x70x9 pivoting=1 config=general:held=0,lanes=32,warps=4,panel_width=5"),
        parse_request(
-           "2x300x5 pivoting=1 type=c64 portable=1 config=general:lanes=128,warps=4,panel_width=3")},
+           "2x300x5 pivoting=1 type=c64 portable=1 config=general:held=0,lanes=128,warps=4,panel_width=3")},
       {Family::kMixed, Family::kGraded});
 }
 
 TEST(General, KeepsColumnsThatOutgrowSharedMemoryInTheWorkspace) {
-  expect_families({parse_request("1x8000x3 op=qr pivoting=1 type=c128 config=general:panel_width=2")},
+  expect_families({parse_request("1x8000x3 op=qr pivoting=1 type=c128 config=general:held=0,panel_width=2")},
                   {Family::kDense});
+}
+
+TEST(General, HoldsStripsInRegisters) {
+  expect_families({held("2x21x19 type=c64 in=col,23,440 out=row,20,430", 19), held("2x7x18 type=c64", 6),
+                   held("2x21x19 pivoting=1", 19), held("2x7x18 pivoting=1", 6)},
+                  all_families());
+  expect_hard_inputs({held("1x12x8 type=c64", 8), held("1x8x12 type=c128", 6), held("1x12x8 pivoting=1", 8),
+                      held("1x8x12 pivoting=1 type=c128", 6)});
+  expect_families(
+      {parse_request("2x150x20 type=c64 config=general:held=1,lanes=16,warps=2,panel_width=10"),
+       parse_request("2x140x12 pivoting=1 portable=1 config=general:held=1,lanes=64,warps=4,panel_width=6"),
+       held("2x14x13 op=orgqr k=11 type=c64", 7), held("2x14x13 op=ormqr type=c64", 7),
+       held("2x13x14 op=ormqr side=right type=c64", 7)},
+      {Family::kMixed, Family::kGraded});
+}
+
+TEST(General, SharesTheRowsOfATallPivotedMatrix) {
+  expect_families({in_bands("2x130x11 in=col out=row", 4), in_bands("1x70x9 type=c128", 2)}, all_families());
+  expect_hard_inputs({in_bands("1x64x5", 2)});
+  // The first outgrows shared memory, and the second has bands that are shorter than R.
+  expect_families({in_bands("1x19000x3", 1), in_bands("1x128x35", 4)}, {Family::kStepped});
+}
+
+TEST(General, AppliesComplexPanelsAsBlocks) {
+  const std::vector<Family> families = {Family::kDense, Family::kNearCollinear, Family::kRankDeficient,
+                                        Family::kUpperTriangular, Family::kStepped};
+  expect_families({in_blocks("1x70x53 type=c64", 2), in_blocks("1x65x70 type=c128 out=row", 2)}, families);
+  expect_hard_inputs({in_blocks("1x64x6 type=c128", 1)});
+  expect_families({in_blocks("1x70x50 op=orgqr k=37 type=c128", 2), in_blocks("1x70x9 op=orgqr type=c128", 1),
+                   in_blocks("2x5x70 op=ormqr side=right k=37 type=c128", 2)},
+                  {Family::kDense});
+}
+
+// Only the imaginary parts show that the rows fall, and so that FP16 would lose the last ones.
+TEST(General, KeepsTheLightRowsOfAnImaginaryMatrix) {
+  for (const std::string order : {"row", "col"}) {
+    const PlanRequest request = in_blocks("1x70x53 type=c64 in=" + order, 2);
+    Job job(request.problem, {Family::kGraded});
+    for (int i = 0; i < 70 * 53; ++i)
+      job.set(kInput, 0, i % 70, i / 70, std::complex(0.0, job.get(kInput, 0, i % 70, i / 70)));
+    expect_right(job, request);
+  }
 }
 
 TEST(General, FormsQAndRInEveryMode) {
@@ -129,7 +185,7 @@ TEST(General, FormsQAndRInEveryMode) {
        whole("2x11x4 op=qr type=c64 mode=complete positive=1"), whole("2x4x11 op=qr type=c64 positive=1"),
        whole("2x11x4 op=qr type=c64 mode=r"), in_strips("2x13x7 op=qr pivoting=1 positive=1", 4),
        whole("2x11x4 op=qr pivoting=1 mode=complete"), in_strips("2x4x11 op=qr pivoting=1 mode=r", 6),
-       whole("2x9 op=qr pivoting=1 type=c128")},
+       whole("2x9 op=qr pivoting=1 type=c128"), in_bands("1x130x11 op=qr positive=1", 4)},
       {Family::kMixed, Family::kRankDeficient, Family::kDiagonal, Family::kStepped});
 }
 
@@ -149,7 +205,9 @@ TEST(General, WorksInPlaceWithTheSameBits) {
     for (const PlanRequest& request :
          {in_strips("2x13x10 type=c64" + layouts, 3), whole("2x10x13 pivoting=1" + layouts),
           in_strips("2x13x10 pivoting=1" + layouts, 3), in_strips("2x10x13 pivoting=1 type=c64" + layouts, 4),
-          in_strips("2x13x10 op=orgqr type=c64" + layouts, 3),
+          in_strips("2x13x10 op=orgqr type=c64" + layouts, 3), held("2x13x10 type=c64" + layouts, 5),
+          held("2x10x13 pivoting=1" + layouts, 7), held("2x13x10 op=orgqr type=c64" + layouts, 5),
+          in_bands("2x64x5" + layouts, 2), in_blocks("2x64x6 type=c128" + layouts, 1),
           in_strips("2x13x10 op=ormqr type=c64 operand=" + order + layouts, 3)}) {
       Job job(request.problem, {Family::kDense});
       expect_right(job, request, true);
@@ -160,7 +218,9 @@ TEST(General, WorksInPlaceWithTheSameBits) {
 }
 
 TEST(General, ANanStaysInItsMatrix) {
-  for (const PlanRequest& request : {in_strips("2x9 type=c64", 5), in_strips("2x9 pivoting=1", 5)}) {
+  for (const PlanRequest& request :
+       {in_strips("2x9 type=c64", 5), in_strips("2x9 pivoting=1", 5), held("2x9 type=c64", 5),
+        held("2x9 pivoting=1", 5), in_bands("2x64x9", 2), in_blocks("2x64x9 type=c128", 1)}) {
     Job clean(request.problem);
     Job job(request.problem);
     job.set(kInput, 0, 4, 6, std::nan(""));
@@ -177,7 +237,8 @@ TEST(General, ANanStaysInItsMatrix) {
 }
 
 TEST(Pivoting, BreaksTiesAsLapackDoesAndPutsZeroColumnsLast) {
-  for (const PlanRequest& request : {whole("3x4 pivoting=1"), in_strips("3x4 pivoting=1", 1)}) {
+  for (const PlanRequest& request :
+       {whole("3x4 pivoting=1"), in_strips("3x4 pivoting=1", 1), held("3x4 pivoting=1", 4)}) {
     Job job(request.problem);
     set_input(job, 0, Matrix(4, 4));
     // The first step swaps columns 0 and 2, so column 1 is the first of the tied ones.
@@ -191,8 +252,9 @@ TEST(Pivoting, BreaksTiesAsLapackDoesAndPutsZeroColumnsLast) {
 }
 
 TEST(Pivoting, PutsLeadingColumnsFirst) {
-  for (const PlanRequest& request : {whole("2x9x7 pivoting=1"), in_strips("2x2x7 pivoting=1", 2),
-                                     in_strips("2x9x7 op=qr pivoting=1", 4)}) {
+  for (const PlanRequest& request :
+       {whole("2x9x7 pivoting=1"), in_strips("2x2x7 pivoting=1", 2), in_strips("2x9x7 op=qr pivoting=1", 4),
+        held("2x2x12 pivoting=1", 6), in_bands("2x64x7", 2)}) {
     Job job(request.problem, {Family::kDense, 6});
     for (const int column : {2, 5, 6}) job.set_leading(1, column);
     expect_right(job, request);
@@ -215,7 +277,8 @@ TEST(Pivoting, KeepsTheDiagonalFallingOnKahansMatrix) {
   };
   std::vector<int32_t> unmoved(kOrder);
   std::iota(unmoved.begin(), unmoved.end(), 0);
-  for (const PlanRequest& request : {whole("3x36 pivoting=1"), in_strips("3x36 pivoting=1 type=c64", 18)}) {
+  for (const PlanRequest& request :
+       {whole("3x36 pivoting=1"), in_strips("3x36 pivoting=1 type=c64", 18), held("3x36 pivoting=1", 18)}) {
     Job job(request.problem);
     set_input(job, 0, kahan(0.3, 1));
     set_input(job, 1, kahan(0.8, 1));
@@ -235,6 +298,14 @@ TEST(LeastNorm, SolvesWideAndComplexSystems) {
        in_strips("2x9x10 op=lstsq k=2 in=col operand=col out=row", 5), whole("2x4x11 op=lstsq k=2 type=c64"),
        in_strips("2x13x7 op=lstsq k=2 type=c64", 4), whole("2x6 op=lstsq type=c64")},
       {Family::kDense, Family::kRowScaled, Family::kNearCollinear, Family::kBanded});
+}
+
+// Several blocks scale each system, and several warps find a rank.
+TEST(LeastNorm, SharesOutThePassesOverALargeSystem) {
+  expect_families({parse_request("1x3x22000 op=lstsq k=2"),
+                   parse_request("1x22000x3 op=lstsq pivoting=1 config=general:bands=1"),
+                   parse_request("1x70x66 op=lstsq pivoting=1")},
+                  {Family::kDense});
 }
 
 TEST(LeastNorm, TheStatusNamesAZeroRowOfAWideSystem) {

@@ -1,0 +1,38 @@
+#include "templates/general/variables.h"
+
+namespace qrjit::templates::general {
+
+std::vector<Number> numbers(const Values& values, int parts) {
+  std::vector<Number> all;
+  for (auto first = values.begin(); first != values.end(); first += parts)
+    all.push_back({Values(first, first + parts)});
+  return all;
+}
+
+Values parts_of(const std::vector<Number>& numbers) {
+  Values values;
+  for (const Number& x : numbers) values.insert(values.end(), x.parts.begin(), x.parts.end());
+  return values;
+}
+
+Values Variables::get(int first, int count) const {
+  Values values;
+  for (int i = first; i < first + count; ++i) values.push_back(*all_[i]);
+  return values;
+}
+
+void Variables::set(int first, const Values& values) const {
+  for (size_t i = 0; i < values.size(); ++i) all_[first + i].set(values[i]);
+}
+
+void CarriedSums::add(const Values& terms) const {
+  const Values sums = *sums_;
+  for (int i = 0; i < std::ssize(terms); ++i) {
+    const Value term = terms[i] - excesses_.get(i, 1)[0];
+    const Value total = sums[i] + term;
+    if (are_long_) excesses_.set(i, {(total - sums[i]) - term});
+    sums_.set(i, {total});
+  }
+}
+
+}  // namespace qrjit::templates::general
