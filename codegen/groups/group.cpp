@@ -38,18 +38,6 @@ Tile Group::reduce(const Tile& tile, const Combine& combine) const {
   return map_entries(parts, [&](const Values& entries) { return codegen::reduce(entries, combine); });
 }
 
-Value Group::reduce(Value x, const Combine& combine) const {
-  for (int mask = 1; mask < 32; mask *= 2) x = combine(x, shuffle_xor(x, mask));
-  if (warps_ == 1) return x;
-  const Pointer parts = allocate(x.type(), warps_);
-  store_if(lane_index(k_) == 0, parts + k_.thread() / 32 % warps_, {x});
-  sync();
-  Values all;
-  for (int warp = 0; warp < warps_; ++warp) all.push_back((parts + warp).load());
-  sync();
-  return codegen::reduce(all, combine);
-}
-
 // An aligned barrier would promise that all threads are at one instruction.
 void NamedBarrier::sync() const {
   constexpr int kLastBarrier = 15;

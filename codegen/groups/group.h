@@ -34,8 +34,6 @@ class Group {
   // Combines all groups' tiles, entry by entry in a fixed order, into a tile of the whole block. It has a
   // block barrier, and allocates shared memory.
   Tile reduce(const Tile& tile, const Combine& combine) const;
-  // Combines the values of the group's threads, and gives each the result.
-  Value reduce(Value x, const Combine& combine) const;
 
  private:
   Kernel& k_;

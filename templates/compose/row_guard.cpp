@@ -8,7 +8,7 @@
 #include <bit>
 #include <cmath>
 
-#include "codegen/groups/group.h"
+#include "codegen/groups/crew.h"
 #include "codegen/primitives/overlap.h"
 #include "templates/compose/sequence.h"
 #include "templates/pieces/embedding.h"
@@ -66,25 +66,25 @@ Value entry_or_zero(const Entries& a, const Value& row, const Value& column) {
 }
 
 // The squares of some rows' norms.
-Values row_squares(const Group& group, const Entries& a, const Values& rows) {
+Values row_squares(const Crew& crew, const Entries& a, const Values& rows) {
   Kernel& k = a.start.kernel();
   std::vector<Variable> sums;
   for (size_t i = 0; i < rows.size(); ++i) sums.emplace_back(k, 0.0);
-  k.loop(group.thread(), a.size[kColumns], kLoadsTogether * group.threads(), [&](const Value& column) {
+  k.loop(crew.lane(), a.size[kColumns], kLoadsTogether * crew.lanes(), [&](const Value& column) {
     Values entries;
     for (size_t i = 0; i < rows.size() * kLoadsTogether; ++i)
-      entries.push_back(entry_or_zero(a, rows[i % rows.size()],
-                                      column + static_cast<int>(i / rows.size()) * group.threads()));
+      entries.push_back(
+          entry_or_zero(a, rows[i % rows.size()], column + static_cast<int>(i / rows.size()) * crew.lanes()));
     for (size_t i = 0; i < entries.size(); ++i)
       sums[i % rows.size()].set(*sums[i % rows.size()] + square(entries[i]));
   });
   Values totals;
-  for (const Variable& sum : sums) totals.push_back(group.reduce(*sum, std::plus<>()));
+  for (const Variable& sum : sums) totals.push_back(crew.reduce({*sum}, std::plus<>())[0]);
   return totals;
 }
 
 // Zero rows are the last ones, so a bisection finds the row before them.
-Value last_squares(const Group& group, const Entries& a, const Value& of_first, const Value& of_last) {
+Value last_squares(const Crew& crew, const Entries& a, const Value& of_first, const Value& of_last) {
   Kernel& k = a.start.kernel();
   const Variable squares(where(of_last == 0, of_first, of_last));
   const Variable above(k, 0);
@@ -92,7 +92,7 @@ Value last_squares(const Group& group, const Entries& a, const Value& of_first, 
   k.while_do([&] { return *zero - *above > 1; },
              [&] {
                const Value middle = (*above + *zero) / 2;
-               const Value its = row_squares(group, a, {middle})[0];
+               const Value its = row_squares(crew, a, {middle})[0];
                squares.set(where(its == 0, *squares, its));
                above.set(where(its == 0, *above, middle));
                zero.set(where(its == 0, middle, *zero));
@@ -100,11 +100,11 @@ Value last_squares(const Group& group, const Entries& a, const Value& of_first, 
   return *squares;
 }
 
-Value squares_of_largest(const Group& group, const Entries& a) {
+Value squares_of_largest(const Crew& crew, const Entries& a) {
   constexpr int kRowsTogether = 32;
   Kernel& k = a.start.kernel();
   const Variable sum(k, 0.0);
-  k.loop(group.thread(), a.size[kColumns], group.threads(), [&](const Value& column) {
+  k.loop(crew.lane(), a.size[kColumns], crew.lanes(), [&](const Value& column) {
     const Variable largest(k, 0.0F);
     k.loop(0, a.size[kRows], kRowsTogether, [&](const Value& row) {
       Values entries = {*largest};
@@ -113,32 +113,32 @@ Value squares_of_largest(const Group& group, const Entries& a) {
     });
     sum.set(*sum + square(*largest));
   });
-  return group.reduce(*sum, std::plus<>());
+  return crew.reduce({*sum}, std::plus<>())[0];
 }
 
-Value needs_mark(const Group& group, const MarkParameters& p, const Entries& a) {
-  Kernel& k = group.kernel();
-  const Values ends = row_squares(group, a, {k.constant(Type::kI32, 0), p.m - 1});
-  const Value lightest = last_squares(group, a, ends[0], ends[1]);
+Value needs_mark(const Crew& crew, const MarkParameters& p, const Entries& a) {
+  Kernel& k = crew.kernel();
+  const Values ends = row_squares(crew, a, {k.constant(Type::kI32, 0), p.m - 1});
+  const Value lightest = last_squares(crew, a, ends[0], ends[1]);
   const Value safe = power_of_two(p.safe_exponent, Type::kF64);
   const Variable is_marked(lightest < safe * ends[0] * p.n.to(Type::kF64));
   k.if_then(*is_marked & (p.may_read_whole != 0),
-            [&] { is_marked.set(lightest < safe * squares_of_largest(group, a)); });
+            [&] { is_marked.set(lightest < safe * squares_of_largest(crew, a)); });
   return *is_marked;
 }
 
-void mark_matrices(Kernel& k, const Problem& problem, int group_warps) {
+void mark_matrices(Kernel& k, const Problem& problem, int crew_warps) {
   const MarkParameters p(Signature(k), problem, 0);
   if (has_clusters(k.isa())) {
     release_next_kernel(k);
     wait_for_previous_kernel(k);
   }
-  const Group group(k, group_warps);
+  const Crew crew(k, 32 * crew_warps);
   const Variable any(k, false);
-  k.loop((k.block() * group.count() + group.index()).to(Type::kI64), p.batch, k.blocks() * group.count(),
+  k.loop((k.block() * crew.count() + crew.index()).to(Type::kI64), p.batch, k.blocks() * crew.count(),
          [&](const Value& matrix) {
-           const Value is_marked = needs_mark(group, p, {p.a.of(matrix, p.m, p.n), p.parts});
-           store_if(group.thread() == 0, p.marks + matrix + kMarkingBlocks, {is_marked.to(Type::kI32)});
+           const Value is_marked = needs_mark(crew, p, {p.a.of(matrix, p.m, p.n), p.parts});
+           store_if(crew.lane() == 0, p.marks + matrix + kMarkingBlocks, {is_marked.to(Type::kI32)});
            any.set(*any | is_marked);
          });
   k.loop(((k.block() * k.threads() + k.thread()) * 4).to(Type::kI64), p.zeroed_words,
@@ -210,11 +210,11 @@ Schedule with_row_marks(const Problem& problem, const Gpu& gpu, Schedule schedul
   if (std::ranges::none_of(schedule.launches, reads_marks)) return schedule;
 
   // A warp is enough for a narrow matrix.
-  const int group_warps = problem.n <= 128 ? 1 : 8;
-  const int groups = group_warps == 1 ? 16 : 1;
+  const int crew_warps = problem.n <= 128 ? 1 : 8;
+  const int crews = crew_warps == 1 ? 16 : 1;
   Launch marking{
       .kernel = static_cast<int>(schedule.kernels.size()),
-      .blocks = static_cast<uint32_t>(std::min<int64_t>(kMarkingBlocks, ceil_div(problem.batch, groups))),
+      .blocks = static_cast<uint32_t>(std::min<int64_t>(kMarkingBlocks, ceil_div(problem.batch, crews))),
       .overlaps_previous = has_clusters(gpu.isa)};
   [[maybe_unused]] const MarkParameters parameters(Signature(marking.arguments), problem,
                                                    schedule.zeroed_bytes);
@@ -222,9 +222,9 @@ Schedule with_row_marks(const Problem& problem, const Gpu& gpu, Schedule schedul
   schedule.kernels.push_back(
       {.name = std::string(problem.complex ? "mark_complex_rows_" : "mark_rows_") + storage_letter(problem.a),
        .isa = gpu.isa,
-       .threads = 32 * group_warps * groups,
+       .threads = 32 * crew_warps * crews,
        .smem_bytes = 1024,
-       .body = [=](Kernel& k) { mark_matrices(k, problem, group_warps); }});
+       .body = [=](Kernel& k) { mark_matrices(k, problem, crew_warps); }});
   const int64_t start = round_up(schedule.workspace_bytes, 256);
   for (Launch& launch : schedule.launches) {
     for (Argument& argument : launch.arguments) {

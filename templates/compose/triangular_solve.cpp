@@ -154,16 +154,17 @@ void solve_all(Kernel& k, const Problem& problem, const Geometry& geometry) {
   });
 }
 
-// A warp takes a matrix.
+// A warp takes a matrix. A complex R has a real diagonal.
 void find_zeros(Kernel& k, const Problem& problem) {
-  const int order = static_cast<int>(problem.n);
-  const MatrixView r(k, "r", {order, order, value_type(problem.scalar)});
+  const BatchPointer r(k, "r", value_type(problem.scalar), false);
   const BatchPointer status(k, "status", Type::kI32, problem.status_stride == kByTable);
+  const Value order = k.parameter("order", Type::kI32);
+  const Value step = k.parameter("step", Type::kI64);
   const Value matrix = k.block() * kStatusWarps + warp_index(k);
   k.if_then(matrix < k.parameter("batch", Type::kI32), [&] {
-    const Variable first(k, order);
+    const Variable first(order);
     k.loop(lane_index(k), order, 32, [&](const Value& i) {
-      first.set(where(r.matrix(matrix).at(i, i).load() == 0, min(*first, i), *first));
+      first.set(where((r.of(matrix) + i * step).load() == 0, min(*first, i), *first));
     });
     for (int mask = 16; mask > 0; mask /= 2) first.set(min(*first, shuffle_xor(*first, mask)));
     k.if_then(lane_index(k) == 0, [&] { status.of(matrix).store(where(*first < order, *first + 1, 0)); });
@@ -171,7 +172,7 @@ void find_zeros(Kernel& k, const Problem& problem) {
 }
 
 std::string name_of(const std::string& kernel, const Problem& problem) {
-  return kernel + (problem.scalar == Scalar::kF32 ? "_f32_" : "_f64_") + std::to_string(problem.n);
+  return kernel + (problem.scalar == Scalar::kF32 ? "_f32" : "_f64");
 }
 
 }  // namespace
@@ -190,8 +191,9 @@ Schedule triangular_solve_schedule(const Problem& problem, const Gpu& gpu) {
   launch.arguments.push_back({Argument::Kind::kTau});
   launch.arguments.push_back({Argument::Kind::kWorkspace});
   launch.arguments.push_back({Argument::Kind::kInteger, tasks});
-  return {.kernels = {{.name = name_of("triangular_solve", problem) + "x" + std::to_string(geometry.sides) +
-                               "_w" + std::to_string(geometry.width) + "_" + storage_letter(problem.h),
+  return {.kernels = {{.name = name_of("triangular_solve", problem) + "_" + std::to_string(problem.n) + "x" +
+                               std::to_string(geometry.sides) + "_w" + std::to_string(geometry.width) + "_" +
+                               storage_letter(problem.h),
                        .isa = gpu.isa,
                        .threads = 32 * geometry.warps,
                        .smem_bytes = geometry.shared.bytes(),
@@ -202,11 +204,13 @@ Schedule triangular_solve_schedule(const Problem& problem, const Gpu& gpu) {
 
 Schedule status_schedule(const Problem& problem, const Gpu& gpu) {
   Launch launch{.blocks = static_cast<uint32_t>(ceil_div(problem.batch, kStatusWarps))};
-  MatrixView::append_arguments(launch.arguments, Argument::Kind::kInput, packed(problem.m, problem.n),
-                               value_type(problem.scalar), 0);
+  const int parts = problem.complex ? 2 : 1;
+  BatchPointer::append_arguments(launch.arguments, Argument::Kind::kInput, problem.m * problem.n * parts,
+                                 value_type(problem.scalar), 0);
   BatchPointer::append_arguments(launch.arguments, Argument::Kind::kStatus, problem.status_stride, Type::kI32,
                                  0);
-  launch.arguments.push_back({Argument::Kind::kInteger, problem.batch});
+  for (const int64_t integer : {problem.n, (problem.m + 1) * parts, problem.batch})
+    launch.arguments.push_back({Argument::Kind::kInteger, integer});
   return {.kernels = {{.name = name_of("status", problem) + (problem.status_stride == kByTable ? "_T" : ""),
                        .isa = gpu.isa,
                        .threads = 32 * kStatusWarps,

@@ -11,7 +11,6 @@ constexpr int kReservedSmemBytes = 1024;  // The driver's, in each block.
 constexpr int64_t kMaxDepth = 8;
 constexpr int kRegistersPerLane = 512;  // Of each of an SM's four schedulers.
 constexpr int kMaxHeldRows = 32;
-constexpr int kMaxHeldSlots = 8;
 constexpr int kMaxHeldDepth = 16;
 constexpr int kMaxHeldBlocks = 16;  // The least that any GPU allows on an SM.
 // A lane's sum is plain unless the strip is in the workspace, and this keeps it short.
@@ -65,7 +64,7 @@ void add_held_configs(const Problem& problem, const Gpu& gpu, int lanes, int war
   // A thread listens to each strip of its team.
   const int64_t most_strips = problem.pivoting ? std::min(gpu.sm_count, 32 * warps) : problem.n;
   std::set<int64_t> widths;
-  for (int slots = 1; slots <= std::min(kMaxHeldSlots, lanes); ++slots) {
+  for (int slots = 1; slots <= std::min(Geometry::kMaxHeldSlots, lanes); ++slots) {
     const int64_t strips = ceil_div(problem.n, int64_t{crews} * slots);
     if (strips <= most_strips) widths.insert(ceil_div(problem.n, strips));
   }

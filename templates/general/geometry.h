@@ -13,6 +13,7 @@ struct Geometry {
 
   // Of a strip in registers: the rows of a lane that are skipped together.
   static constexpr int kLayerRows = 4;
+  static constexpr int kMaxHeldSlots = 8;
   // Indices are 32 bits wide.
   static constexpr int64_t kMaxSize = (int64_t{1} << 31) - 8192;
 

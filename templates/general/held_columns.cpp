@@ -19,7 +19,7 @@ HeldColumns::HeldColumns(Kernel& k, const Geometry& geometry, const StripParamet
       layout_({{run_, kRows, 1}, {rows_ / run_, kRows, run_ * geometry.lanes}, {slots_, kColumns, crews_}},
               {{geometry.lanes, kRows, run_}, {crews_, kColumns, 1}}),
       origin_(layout_.origin(k)),
-      totals_(k, geometry.lanes, element_.part),
+      crew_(k, geometry.lanes, Geometry::kMaxHeldSlots * element_.bytes()),
       parts_(k, element_.part, layout_.registers() * element_.parts),
       inverse_scales_(allocate_shared(k, element_.part, slots_ * crews_)),
       chosen_(allocate_shared(k, element_.part, height_ * element_.parts)),
@@ -41,7 +41,7 @@ Pointer HeldColumns::own_rows(const Pointer& column, int i) const {
   return column + origin_[kRows] * element_.parts + layout_.offset(i)[kRows] * element_.parts;
 }
 
-Value HeldColumns::own_column() const { return column_in(totals_.own(slots_)); }
+Value HeldColumns::own_column() const { return column_in(crew_.own(slots_)); }
 
 // Finds by bisection the last slot, of every `step`-th from `first` to `end`, that is not after the column's.
 void HeldColumns::for_slot(const Value& column, int first, int end, int step,
@@ -80,9 +80,9 @@ void HeldColumns::load(const Value& count, const Value&, const Reader& read, int
     }
     largest.push_back(reduce(sizes, max));
   }
-  const ColumnScale scale(totals_.scattered(largest, max), exponent);
+  const ColumnScale scale(crew_.scattered(largest, max), exponent);
   store_if(is_first_owner() & (own_column() < count), inverse_scale(own_column()), {scale.inverse});
-  const Values factors = totals_.gathered(scale.factor, slots_);
+  const Values factors = crew_.gathered(scale.factor, slots_);
   for (int slot = 0; slot < slots_; ++slot) {
     for (int i = 0; i < rows_; ++i) set(slot, i, entry(slot, i) * factors[slot]);
   }
@@ -190,7 +190,7 @@ void HeldColumns::reflect_slots(int first_slot, const std::vector<Number>& v, co
     for (int s = 0; s < slots; ++s)
       dots.set(s * parts, fma(conj(v[i]), entry(first_slot + s, i), {dots.get(s * parts, parts)}).parts);
   });
-  std::vector<Number> steps = numbers(totals_.sums(*dots), parts);
+  std::vector<Number> steps = numbers(crew_.reduce(*dots, std::plus<>()), parts);
   for (Number& step : steps) step = -tau * step;
   for_rows_from(j, [&](int i) {
     for (int s = 0; s < slots; ++s) set(first_slot + s, i, fma(v[i], steps[s], entry(first_slot + s, i)));
@@ -219,7 +219,7 @@ Norm HeldColumns::norm_of(int first_slot, int slots, const Value& j, const Value
       k_.if_else(
           j <= first * geometry_.lanes, [&] { add(first, false); }, [&] { add(first, true); });
     });
-    return totals_.scattered(slots == 1 ? Values{reduce(*sums, std::plus<>())} : *sums, std::plus<>());
+    return crew_.scattered(slots == 1 ? Values{reduce(*sums, std::plus<>())} : *sums, std::plus<>());
   };
   const Variable total(squares(1));
   const Value is_small = *total < Norm::least_plain_sum(element_.part);
@@ -239,7 +239,7 @@ void HeldColumns::hand_over(const Value& column, const Value& j, const std::opti
         store_if(is_mine, own_rows(chosen_, i),
                  parts_.get((slot * rows_ + i) * element_.parts, run_ * element_.parts));
       }
-      if (!known) note(is_mine & totals_.is_first(1), norm_of(slot, 1, j, is_mine));
+      if (!known) note(is_mine & crew_.is_first(1), norm_of(slot, 1, j, is_mine));
     });
     if (known) note(is_first_owner() & (own_column() == column), *known);
   });

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "templates/general/columns.h"
-#include "templates/general/crew_totals.h"
 
 namespace qrjit::templates::general {
 
@@ -37,7 +36,7 @@ class HeldColumns {
 
   // Each lane looks after one of its crew's columns. It has none if this is the strip's width or more.
   Value own_column() const;
-  Value is_first_owner() const { return totals_.is_first(slots_); }
+  Value is_first_owner() const { return crew_.is_first(slots_); }
   // Of that column from row j down, where it `matters`.
   Norm own_norm(const Value& j, const Value& matters) const { return norm_of(0, slots_, j, matters); }
 
@@ -72,7 +71,7 @@ class HeldColumns {
   int height_;  // Of a column, with its padding.
   Layout layout_;
   Place<Value> origin_;
-  CrewTotals totals_;
+  Crew crew_;
   Variables parts_;
 
   Pointer inverse_scales_;

@@ -5,6 +5,7 @@
 //   pivoted  A P = Q R        T is R's rows up to its rank, and T (P'x) = Q'b is solved as a wide system
 
 #include "templates/compose/sequence.h"
+#include "templates/compose/triangular_solve.h"
 #include "templates/general/kernels.h"
 #include "templates/general/passes.h"
 
@@ -115,7 +116,10 @@ Schedule least_squares_schedule(const Problem& problem, const Gpu& gpu, const Sc
   sequence.add(scale_system_schedule(problem, gpu, system.factored),
                {{Kind::kOutput, system.h}, {Kind::kR, system.y}, {Kind::kTau, factors}});
   factor_by(factor);
-  sequence.add(status_schedule(problem, gpu, system.factored), {{Kind::kInput, system.h}});
+  Problem triangle = system.factored;
+  triangle.status_stride = problem.status_stride;
+  sequence.add(problem.pivoting ? rank_schedule(problem, gpu) : status_schedule(triangle, gpu),
+               {{Kind::kInput, system.h}});
   if (sides == 0) return sequence.finish();
 
   if (system.factored.m == problem.m) system.multiply(sequence, plan, true);

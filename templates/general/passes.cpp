@@ -3,7 +3,6 @@
 #include <bit>
 #include <limits>
 
-#include "codegen/groups/crew.h"
 #include "templates/compose/sequence.h"
 #include "templates/pieces/scaling.h"
 
@@ -21,7 +20,8 @@ Schedule entrywise(const std::string& name, const Problem& problem, const Gpu& g
   return pass_schedule(name, problem, gpu, kThreads, ceil_div(entries, kThreads), [=](Signature& signature) {
     return [work = definition(signature), count = signature.integer("entries", entries, Type::kI64),
             height = signature.integer("height", rows, Type::kI64),
-            length = signature.integer("length", columns, Type::kI64)](Kernel& k, const Value& task) {
+            length = signature.integer("length", columns, Type::kI64)](const Crew& block, const Value& task) {
+      Kernel& k = block.kernel();
       const Value index = task * kThreads + k.thread();
       k.if_then(index < count, [&] {
         work(k, index / height / length, (index % height).to(Type::kI32),
@@ -106,10 +106,11 @@ Schedule pass_schedule(const std::string& name, const Problem& problem, const Gp
   const KernelSource source{.name = "general_" + name + "_" + Element(problem).name(),
                             .isa = gpu.isa,
                             .threads = threads,
-                            .smem_bytes = Crew::kSmemBytes};
+                            .smem_bytes = Crew::smem_bytes(threads)};
   return launch_of(source, std::min(tasks, kMaxBlocks), [=](Signature& signature) {
     return [work = definition(signature), count = signature.integer("tasks", tasks, Type::kI64)](Kernel& k) {
-      k.loop(k.block(), count, k.blocks(), [&](const Value& task) { work(k, task); });
+      const Crew block(k, k.threads());
+      k.loop(k.block(), count, k.blocks(), [&](const Value& task) { work(block, task); });
     };
   });
 }
@@ -130,8 +131,9 @@ Schedule copy_schedule(const Problem& problem, const Gpu& gpu, int64_t columns, 
                 bands = signature.integer("down", down, Type::kI64),
                 strips = signature.integer("across", across, Type::kI64),
                 shift = signature.integer("shift", std::countr_zero(static_cast<uint64_t>(width / 4))),
-                conjugated = signature.integer("conjugates", conjugates ? 1 : 0)](Kernel& k,
+                conjugated = signature.integer("conjugates", conjugates ? 1 : 0)](const Crew& block,
                                                                                   const Value& task) {
+          Kernel& k = block.kernel();
           const Matrix source = sources.of(task / strips / bands);
           const Matrix target = targets.of(task / strips / bands);
           const Value first_row =
@@ -205,11 +207,11 @@ Schedule scaling_launch(const Problem& problem, const Gpu& gpu, const Problem& f
                 todo = signature.integer("steps", steps),
                 words = signature.pointer("words", Type::kI32,
                                           pieces > 1 ? Argument{Kind::kWorkspace} : Argument{})](
-                   Kernel& k, const Value& number) {
+                   const Crew& block, const Value& number) {
+          Kernel& k = block.kernel();
           const Value task = number / count;
           const Value piece = number % count;
           const Value copies = (todo & int{kCopies}) != 0;
-          const Crew block(k, k.threads());
           const Value matrix = task / parts;
           const Value part = task % parts;
           const auto note = [&](const Value& factor) {
@@ -292,7 +294,8 @@ Schedule substitute_schedule(const Problem& problem, const Gpu& gpu, const Probl
                 ys = Batch(signature, "y", element, Kind::kOperand, packed(factored.m, sides)),
                 ranks = Batch::integers(signature, "ranks", Kind::kStatus, problem.status_stride),
                 columns = signature.integer("columns", factored.n),
-                count = signature.integer("sides", sides, Type::kI64)](Kernel& k, const Value& task) {
+                count = signature.integer("sides", sides, Type::kI64)](const Crew& block, const Value& task) {
+          Kernel& k = block.kernel();
           const Value matrix = task / count;
           const Matrix r = triangles.of(matrix);
           const Vector y = ys.of(matrix).column(task % count);

@@ -1,6 +1,7 @@
 // The small kernels around the factorisations. Those of least squares work on packed copies.
 #pragma once
 
+#include "codegen/groups/crew.h"
 #include "templates/general/operands.h"
 
 namespace qrjit::templates::general {
@@ -20,9 +21,8 @@ Schedule sign_q_schedule(const Problem& problem, const Gpu& gpu);
 // underflow, and by NaN if it is not finite. kTau gets those factors: A's, then that of each column of B.
 Schedule scale_system_schedule(const Problem& problem, const Gpu& gpu, const Problem& factored);
 
-// From `factored`'s H (kInput), kStatus: with pivoting the rank, else the place of the first zero on the
-// diagonal.
-Schedule status_schedule(const Problem& problem, const Gpu& gpu, const Problem& factored);
+// From a pivoted R (kInput), its rank (kStatus).
+Schedule rank_schedule(const Problem& problem, const Gpu& gpu);
 
 // Where R (kInput) has rank r (kStatus), its first r rows T make a wide system T x = y (kOperand). This
 // writes T' to kOutput and y to kR, each with n rows, with zeros for what lies beyond the rank, and with the
@@ -42,7 +42,7 @@ Schedule restore_schedule(const Problem& problem, const Gpu& gpu, int64_t rows);
 inline int threads_along(int64_t order) { return order > 512 ? 1024 : order > 64 ? 256 : 32; }
 
 // A launch whose blocks of `threads` share out `tasks`.
-using TaskWork = std::function<void(Kernel&, const Value& task)>;
+using TaskWork = std::function<void(const Crew& block, const Value& task)>;
 Schedule pass_schedule(const std::string& name, const Problem& problem, const Gpu& gpu, int threads,
                        int64_t tasks, const std::function<TaskWork(Signature&)>& definition);
 

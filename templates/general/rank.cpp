@@ -1,4 +1,4 @@
-// The status of least squares. A block takes a matrix.
+// The rank of a pivoted R. A block takes a matrix.
 //
 // The rank is found as LAPACK's gelsy finds it, by incremental condition estimation (Bischof, SIAM J. Matrix
 // Anal. Appl. 11, 1990). For the leading triangle so far, two unit vectors x make |R'x| small and large. With
@@ -8,7 +8,7 @@
 #include <bit>
 #include <cmath>
 
-#include "codegen/groups/crew.h"
+#include "templates/compose/sequence.h"
 #include "templates/general/passes.h"
 
 namespace qrjit::templates::general {
@@ -88,11 +88,12 @@ class Track {
   bool largest_;
 };
 
-Value find_rank(Kernel& k, const Matrix& r, const Value& order, const Matrix& room, const Value& rcond) {
+Value find_rank(const Crew& block, const Matrix& r, const Value& order, const Matrix& room,
+                const Value& rcond) {
+  Kernel& k = block.kernel();
   const Variable rank(k, 0);
   k.if_then(order > 0, [&] {
     const Value first = abs(r.load(0, 0).real());
-    const Crew block(k, k.threads());
     const Track small(k, block, room.column(0), first, false);
     const Track large(k, block, room.column(1), first, true);
     const Variable goes_on(first != 0);
@@ -108,42 +109,32 @@ Value find_rank(Kernel& k, const Matrix& r, const Value& order, const Matrix& ro
   return *rank;
 }
 
-Value find_zero(Kernel& k, const Matrix& r, const Value& order) {
-  const Variable first(order);
-  k.loop(k.thread(), order, k.threads(),
-         [&](const Value& i) { first.set(where(r.load(i, i).real() == 0, min(*first, i), *first)); });
-  const Value found = Crew(k, k.threads()).reduce({*first}, min)[0];
-  return where(found < order, found + 1, 0);
-}
-
 }  // namespace
 
-Schedule status_schedule(const Problem& problem, const Gpu& gpu, const Problem& factored) {
+Schedule rank_schedule(const Problem& problem, const Gpu& gpu) {
   const Element element(problem);
   const int64_t order = std::min(problem.m, problem.n);
   const double usual_rcond =
       std::ldexp(static_cast<double>(std::max(problem.m, problem.n)), -traits(element.part).fraction_bits);
   const auto definition = [=](Signature& signature) {
     return
-        [=, triangles = Batch(signature, "r", element, Kind::kInput, factored.h),
+        [=, triangles = Batch(signature, "r", element, Kind::kInput, packed(problem.m, problem.n)),
          room = Batch(signature, "room", element, Kind::kWorkspace, {Order::kColumnMajor, order, 2 * order}),
-         statuses = Batch::integers(signature, "statuses", Kind::kStatus, problem.status_stride),
+         ranks = Batch::integers(signature, "ranks", Kind::kStatus, problem.status_stride),
          size = signature.integer("order", order),
          given = signature.pointer("rcond", Type::kF64, {Kind::kRcond}),
          usual = signature.integer("usual_rcond", std::bit_cast<int64_t>(usual_rcond), Type::kI64)](
-            Kernel& k, const Value& matrix) {
+            const Crew& block, const Value& matrix) {
           const Matrix r = triangles.of(matrix);
           const Value rcond = given.address().bits_as(Type::kI64).bits_as(Type::kF64);
-          const Value status =
-              problem.pivoting
-                  ? find_rank(k, r, size, room.of(matrix), where(rcond < 0, usual.bits_as(Type::kF64), rcond))
-                  : find_zero(k, r, size);
-          store_if(k.thread() == 0, statuses.of(matrix).start, {status});
+          const Value rank =
+              find_rank(block, r, size, room.of(matrix), where(rcond < 0, usual.bits_as(Type::kF64), rcond));
+          store_if(block.lane() == 0, ranks.of(matrix).start, {rank});
         };
   };
-  Schedule schedule = pass_schedule(problem.pivoting ? "rank" : "status", problem, gpu,
-                                    std::min(threads_along(order), kMaxThreads), problem.batch, definition);
-  if (problem.pivoting) schedule.workspace_bytes = problem.batch * 2 * order * element.bytes();
+  Schedule schedule = pass_schedule("rank", problem, gpu, std::min(threads_along(order), kMaxThreads),
+                                    problem.batch, definition);
+  schedule.workspace_bytes = problem.batch * 2 * order * element.bytes();
   return schedule;
 }
 

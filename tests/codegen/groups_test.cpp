@@ -125,7 +125,8 @@ TEST_F(Groups, StreamsOfTwoGroupsAddUpAMatrix) {
             [&](const Value& i) { return matrix.from((2 * i + group.index()) * 16, 0); },
             [&](const Value&, const StoredTile& tile) { sum.set(*sum + load(tile, layout)); });
     const Tile both = group.reduce(*sum, std::plus<>());
-    const Value total = Group::block(k).reduce(reduce(both.entries(), std::plus<>()), std::plus<>());
+    const Value total =
+        Crew(k, k.threads()).reduce({reduce(both.entries(), std::plus<>())}, std::plus<>())[0];
     (data + kRowCount * 32 + k.thread()).store(total);
   };
   const auto result = run({.threads = 128, .smem_bytes = 20480, .body = body}, 1,
@@ -195,6 +196,27 @@ TEST_F(Groups, CrewsOfEverySizeReduceTheirOwnLanes) {
     const auto expected = [&](int i) { return i % 2 == 0 ? lanes * (lanes - 1) / 2 : i / 2 / lanes * lanes; };
     EXPECT_EQ(run({.threads = kThreads, .smem_bytes = 1024, .body = body}, 1, std::vector<int>(2 * kThreads)),
               tabulate<int>(2 * kThreads, expected))
+        << lanes;
+  }
+}
+
+// Three values, so that one has no partner, and twice, so that both sets of shared memory are used.
+TEST_F(Groups, CrewsLeaveEachTotalInSomeLanes) {
+  constexpr int kThreads = 128;
+  for (const int lanes : {4, 16, 64}) {
+    const auto body = [=](Kernel& k) {
+      const Pointer totals = pointer_parameter(k, "data", Type::kI32);
+      const Crew crew(k, lanes);
+      const Values first = crew.reduce({crew.lane(), crew.index(), crew.lane() % 2}, max);
+      const Value total = crew.scattered(first, std::plus<>());
+      store_if(crew.is_first(3) & (crew.own(3) < 3), totals + crew.index() * 3 + crew.own(3), {total});
+    };
+    const int count = 3 * kThreads / lanes;
+    EXPECT_EQ(run({.threads = kThreads, .smem_bytes = 1024, .body = body}, 1, std::vector<int>(count)),
+              tabulate<int>(count,
+                            [&](int i) {
+                              return lanes * std::array{lanes - 1, i / 3, 1}[i % 3];
+                            }))
         << lanes;
   }
 }
