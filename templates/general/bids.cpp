@@ -1,26 +1,11 @@
 #include "templates/general/bids.h"
 
-#include <cmath>
-
 #include "codegen/primitives/redux.h"
 
 namespace qrjit::templates::general {
 namespace {
 
 constexpr int kNoBid = -1;
-
-// The bits of the squared norm, with two more of exponent, since the column's scale is taken out.
-Values norm_words(const Norm& norm, const Value& inverse_scale) {
-  const Type type = inverse_scale.type();
-  const auto bits = [&](const Value& x) { return x.bits_as(integer_like(type)); };
-  const int64_t boost = int64_t{std::ilogb(Norm::magnification(type))} << (traits(type).fraction_bits - 1);
-  const Value unboosted = norm.squares.kernel().constant(integer_like(type), boost);
-  // This makes every NaN the same, and the largest.
-  const Value squares = min(norm.squares, INFINITY);
-  const Value key = (bits(squares) >> 2) + (bits(inverse_scale) >> 1) + where(norm.is_small, 0, unboosted);
-  Values words = to_words({where(squares <= 0, 0, key)});
-  return words.size() == 1 ? words : Values{words[1], words[0] >> 1};
-}
 
 }  // namespace
 
@@ -56,7 +41,8 @@ Bidder::Bidder(const Value& exists, const Value& column, const Value& origin, co
 }
 
 Bid Bidder::bid(const Norm& norm, const Value& inverse_scale) const {
-  Values words = norm_words(norm, inverse_scale);
+  Values words = to_words({norm.key(inverse_scale)});
+  if (words.size() == 2) words = {words[1], words[0] >> 1};
   for (Value& word : words) word = where(*is_leading_, INT32_MAX, word);
   words.push_back(INT32_MAX - (*place_ * Bid::kMaxColumns + column_));
   for (Value& word : words) word = where(is_waiting(), word, kNoBid);

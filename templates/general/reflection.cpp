@@ -14,14 +14,6 @@ Value quick_root(const Value& x) {
 
 }  // namespace
 
-Value Norm::boost() const {
-  return where(is_small, squares.kernel().constant(squares.type(), magnification(squares.type())), 1);
-}
-
-Value Norm::unboost() const {
-  return where(is_small, squares.kernel().constant(squares.type(), 1 / magnification(squares.type())), 1);
-}
-
 Reflection::Reflection(const Number& alpha, const Norm& norm) {
   const Value root = quick_root(norm.squares);
   const Value length = copysign(where(root < abs(alpha.real()), alpha.real(), root), alpha.real());

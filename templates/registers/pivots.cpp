@@ -1,12 +1,9 @@
 #include "templates/registers/pivots.h"
 
+#include "templates/pieces/norm.h"
+
 namespace qrjit::templates::registers {
 namespace {
-
-// If a sum of squares is below the first, magnifying its entries by 2 to the second cannot make it overflow.
-// That also lifts the square of the smallest subnormal number into the normal range.
-double least_plain_sum(Type type) { return type == Type::kF32 ? 0x1p-80 : 0x1p-700; }
-int magnification(Type type) { return type == Type::kF32 ? 100 : 700; }
 
 Tile leading_flags(const Parameters& parameters, const Value& matrix, const Layout& row) {
   const Pointer flags = parameters.leading.of(matrix, parameters.sizes.n);
@@ -16,16 +13,6 @@ Tile leading_flags(const Parameters& parameters, const Value& matrix, const Layo
                0;
       },
       column_index(matrix.kernel(), row));
-}
-
-// An integer that orders as sum * inverse_scale^2 does, whatever its range: a floating-point number with two
-// more bits of exponent, and so two fewer of fraction.
-Value key_of(const Value& sum, const Value& inverse_scale, const Value& is_magnified) {
-  const Type bits = integer_like(sum.type());
-  const Value unmagnified = where(is_magnified, 0, 2 * magnification(sum.type())).to(bits);
-  return where(sum == 0, 0,
-               (abs(sum).bits_as(bits) >> 2) + (inverse_scale.bits_as(bits) >> 1) +
-                   (unmagnified << (traits(sum.type()).fraction_bits - 2)));
 }
 
 }  // namespace
@@ -52,13 +39,17 @@ void Pivots::place_remaining_leading() const {
 
 Tile Pivots::norm_keys(const Value& j, const NumberTile& rest) const {
   const Tile plain = squared_norms(rest);
-  const Tile is_small = (plain < least_plain_sum(geometry_.part)) & (*places_ >= j);
+  const Tile is_small = (plain < Norm::least_plain_sum(geometry_.part)) & (*places_ >= j);
   const TileVariable sums(plain);
   k_.if_then(any_lane(reduce(is_small.entries(), std::bit_or<>())), [&] {
-    const Value factor = power_of_two(k_.constant(Type::kI32, magnification(geometry_.part)), geometry_.part);
+    const Value factor = k_.constant(geometry_.part, Norm::magnification(geometry_.part));
     sums.set(where(is_small, squared_norms(rest.map([&](const Number& x) { return x * factor; })), plain));
   });
-  return map(key_of, *sums, inverse_scales_, is_small);
+  return map(
+      [](const Value& sum, const Value& small, const Value& inverse_scale) {
+        return Norm{sum, small}.key(inverse_scale);
+      },
+      *sums, is_small, inverse_scales_);
 }
 
 Value Pivots::exchange(const Value& j, const Tile& keys) const {
