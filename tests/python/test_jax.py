@@ -195,12 +195,13 @@ def jax_s_own(a):
         jax.lax.linalg.householder_product(h.mT, tau),
     )
     modes = [qr_bound_early(a, mode) for mode in ("reduced", "complete", "r")]
-    gradient = jax.grad(lambda x: jnp.sin(qr_bound_early(x, "r")).sum())(a)
+    gradient = jax.grad(lambda x: jnp.sin(qr_bound_early(x, "r")).real.sum())(a)
     return h, tau, reflected, modes, jax.scipy.linalg.qr(2 * a, mode="r"), gradient
 
 
-def test_the_patch_reaches_compiled_functions_and_can_be_undone():
-    a, function = array(*TALL), jax.jit(jax_s_own)
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_the_patch_reaches_compiled_functions_and_can_be_undone(dtype):
+    a, function = array(*TALL, dtype=dtype), jax.jit(jax_s_own)
     with jax.default_matmul_precision("highest"):
         expected, before = function(a), custom_calls(function, a)
         first, second = qrjit.patch_jax(), qrjit.patch_jax()
@@ -239,7 +240,7 @@ def test_the_patch_forms_no_q_that_is_not_used():
 
 def test_the_patch_passes_on_what_it_does_not_cover():
     def others(a):
-        return jnp.linalg.qr(a * (1 + 2j)), jax.scipy.linalg.qr(a, mode="r", pivoting=True)
+        return jax.scipy.linalg.qr(a, mode="r", pivoting=True)
 
     a = array(*TALL)
     expected = jax.jit(others)(a)

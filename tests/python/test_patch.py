@@ -26,17 +26,19 @@ def _leaves_torch_as_it_was():
     assert dispatcher() == before
 
 
-def calls(device):
+def calls(device, dtype=torch.float32):
     """For each function: its arguments, its keywords, and the types of its outputs."""
     a, b = tensor(2, 5, 3, device=device), tensor(2, 5, 4, device=device, seed=1)
+    if dtype.is_complex:
+        a, b = torch.complex(a, b[..., :3]), torch.complex(b, b.flip(-1)).conj()
     h, tau = torch.geqrf(a)
-    real = torch.float32
+    real = dtype.to_real()
     return {
-        "linalg.qr": (torch.linalg.qr, (a,), {"mode": "complete"}, [real] * 2),
-        "geqrf": (torch.geqrf, (a,), {}, [real] * 2),
-        "linalg.householder_product": (torch.linalg.householder_product, (h, tau), {}, [real]),
-        "ormqr": (torch.ormqr, (h, tau, b), {"transpose": True}, [real]),
-        "linalg.lstsq": (torch.linalg.lstsq, (a, b), {"driver": "gels"}, [real, real, torch.int64, real]),
+        "linalg.qr": (torch.linalg.qr, (a,), {"mode": "complete"}, [dtype] * 2),
+        "geqrf": (torch.geqrf, (a,), {}, [dtype] * 2),
+        "linalg.householder_product": (torch.linalg.householder_product, (h, tau), {}, [dtype]),
+        "ormqr": (torch.ormqr, (h, tau, b), {"transpose": True}, [dtype]),
+        "linalg.lstsq": (torch.linalg.lstsq, (a, b), {"driver": "gels"}, [dtype, real, torch.int64, real]),
     }
 
 
@@ -60,10 +62,11 @@ def as_out(tensors):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_each_function_is_taken_with_and_without_out(device, name):
-    function, arguments, keywords, types = calls(device)[name]
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+def test_each_function_is_taken_with_and_without_out(device, dtype, name):
+    function, arguments, keywords, types = calls(device, dtype)[name]
     expected = function(*arguments, **keywords)
-    out = as_out([torch.empty(0, dtype=dtype, device=device) for dtype in types])
+    out = as_out([torch.empty(0, dtype=its, device=device) for its in types])
     with qrjit.patch_torch() as patch:
         results = [function(*arguments, **keywords), function(*arguments, **keywords), out]
         for _ in range(2):
@@ -93,18 +96,15 @@ def test_the_report_says_why_calls_were_passed_on(monkeypatch):
         assert str(patch.report()) == "no calls"
         torch.linalg.qr(a)
         for _ in range(2):
-            q, r = torch.linalg.qr(a.cfloat())
-        torch.testing.assert_close(q @ r, a.cfloat())
-        torch.linalg.lstsq(a, a)
+            torch.linalg.lstsq(a, a)
         torch.linalg.lstsq(a.mT, a.mT, driver="gels")
         monkeypatch.delenv("QRJIT_DEVICE")
         assert_factors(a, torch.geqrf(a))
     assert str(patch.report()).splitlines() == [
         "geqrf: 1 passed on: the tensor is not on a GPU",
-        "linalg.lstsq: 1 passed on: the driver is gelsy",
         "linalg.lstsq: 1 passed on: the system is wide",
+        "linalg.lstsq: 2 passed on: the driver is gelsy",
         "linalg.qr: 1 taken",
-        "linalg.qr: 2 passed on: the elements are of type torch.complex64",
     ]
 
 

@@ -39,7 +39,7 @@ def _r_alone(a: jax.Array, *, full_matrices: bool) -> list[jax.Array]:
 # qr is one call, so this takes the place of a QR whose Q is found to be dead.
 _r_of_qr_p = linalg.linalg_primitive(
     lambda dtype, **_: [dtype],
-    [{np.floating}],
+    [{np.floating, np.complexfloating}],
     (2,),
     lambda shape, *, full_matrices: [(shape[0] if full_matrices else min_dim(*shape), shape[1])],
     "qrjit_r_of_qr",
@@ -52,7 +52,7 @@ ad.primitive_jvps[_r_of_qr_p] = lambda primals, tangents, **options: jax.jvp(
 
 
 def _drop_dead_q(used: list[bool], eqn: Any) -> tuple[list[bool], Any]:
-    if list(used) == [False, True] and _is_real(eqn.invars[0].aval):
+    if list(used) == [False, True] and _has_our_type(eqn.invars[0].aval):
         options = {"full_matrices": eqn.params["full_matrices"]}
         eqn = eqn.replace(primitive=_r_of_qr_p, outvars=eqn.outvars[1:], params=options)
     return [any(used)], eqn if any(used) else None
@@ -71,13 +71,13 @@ _STAND_INS: dict[Any, Callable[..., list[jax.Array]]] = {
 }
 
 
-def _is_real(aval: Any) -> bool:
-    return aval.dtype in (np.float32, np.float64)
+def _has_our_type(aval: Any) -> bool:
+    return aval.dtype in (np.float32, np.float64, np.complex64, np.complex128)
 
 
 def _is_covered(platform: str, ctx: Any) -> bool:
     """An exported program must run where qrjit is not installed."""
-    if not _is_real(ctx.avals_in[0]) or ctx.module_context.lowering_parameters.for_export:
+    if not _has_our_type(ctx.avals_in[0]) or ctx.module_context.lowering_parameters.for_export:
         return False
     batch_rank = ctx.avals_in[0].ndim - 2
     if len({aval.shape[:batch_rank] for aval in ctx.avals_in}) > 1:

@@ -10,8 +10,8 @@ from torch import Tensor
 from qrjit._problem import check_matrices, transposed, unsupported_dtype
 
 HALVES = (torch.bfloat16, torch.float16)
-REALS = (torch.float32, torch.float64, *HALVES)
-_DTYPES = (*REALS, torch.complex64, torch.complex128)
+WIDE_TYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
+ALL_TYPES = (*WIDE_TYPES, *HALVES)
 _INTEGERS = ("P", "rank")
 _SIZES = {2: "a pair of", 3: "three", 4: "four"}
 
@@ -23,7 +23,7 @@ def check_tensor(a: Tensor) -> None:
         raise NotImplementedError("torch.jit.trace cannot record qrjit under a transform of torch.func")
     if a.layout != torch.strided or a.is_nested:
         raise TypeError("qrjit needs a dense tensor, but this one is sparse or nested")
-    if a.dtype not in _DTYPES:
+    if a.dtype not in ALL_TYPES:
         raise unsupported_dtype(a.dtype)
     if a.device.type not in ("cuda", "cpu", "meta") or (a.is_cuda and torch.version.hip is not None):
         raise ValueError(f"qrjit runs on NVIDIA GPUs, which this tensor's device ({a.device}) is not")
@@ -51,7 +51,7 @@ def for_products(a: Tensor) -> Tensor:
         rounds = torch.get_float32_matmul_precision() != "highest"
     except RuntimeError:  # It has been set for one back end only.
         rounds = True
-    if rounds and a.dtype in _DTYPES:
+    if rounds and a.dtype in ALL_TYPES:
         return a.to(torch.promote_types(a.dtype, torch.float64))
     return widened(a)
 

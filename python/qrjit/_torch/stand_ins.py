@@ -18,7 +18,7 @@ from torch import Tensor
 from qrjit._native import Error
 from qrjit._plans import simulator_selected
 from qrjit._torch import detours
-from qrjit._torch.arguments import HALVES, REALS, widened
+from qrjit._torch.arguments import ALL_TYPES, HALVES, WIDE_TYPES, widened
 from qrjit._torch.autograd import below_autograd
 from qrjit._torch.geqrf_op import new_outputs, run_geqrf
 from qrjit._torch.lstsq_op import run_lstsq
@@ -30,7 +30,6 @@ Outcome = tuple[str, str | None]
 
 _CAN_REPLACE = hasattr(torch.library, "get_kernel")  # From PyTorch 2.9 on.
 _OLDEST_MAJOR_CAPABILITY = 8
-_WIDE = (torch.float32, torch.float64)
 _aten = torch.ops.aten
 _counts: collections.Counter[Outcome] = collections.Counter()
 _counts_lock = threading.Lock()
@@ -75,30 +74,30 @@ def _require(dtypes: Sequence[torch.dtype], *tensors: Tensor) -> None:
 
 # These have the operators' own parameters, as the dispatcher leaves out an argument that has its default.
 def _qr(a: Tensor, mode: str = "reduced") -> Sequence[Tensor]:
-    _require(REALS, a)
+    _require(ALL_TYPES, a)
     factors = run_qr([a], mode, False)
     return [factor.to(a.dtype) for factor in factors] if a.dtype in HALVES else factors
 
 
 def _geqrf(a: Tensor) -> Sequence[Tensor]:
-    _require(REALS, a)
+    _require(ALL_TYPES, a)
     return run_geqrf(a)
 
 
 def _householder_product(h: Tensor, tau: Tensor) -> Sequence[Tensor]:
-    _require(_WIDE, h, tau)
+    _require(WIDE_TYPES, h, tau)
     return [run_orgqr(h, tau)]
 
 
 def _ormqr(h: Tensor, tau: Tensor, c: Tensor, left: bool = True, transpose: bool = False) -> Sequence[Tensor]:
-    _require(_WIDE, h, tau, c)
+    _require(WIDE_TYPES, h, tau, c)
     if h.dim() < 2 or tau.shape[-1:] != (min(h.shape[-2:]),):
         raise _Uncovered("tau does not have an entry for each of H's reflectors")
     return [run_ormqr(h, tau, c, left, transpose)]
 
 
 def _lstsq(a: Tensor, b: Tensor, _rcond: float | None = None, driver: str | None = None) -> Sequence[Tensor]:
-    _require(_WIDE, a, b)
+    _require(WIDE_TYPES, a, b)
     if driver is None:
         driver = "gels" if a.is_cuda else "gelsy"
     if driver != "gels":
@@ -162,7 +161,7 @@ def _differentiate_qr(theirs: Any, keys: Any, a: Tensor, mode: str = "reduced") 
 
 def _keeps_their_derivative(*tensors: Tensor) -> bool:
     """Theirs takes several launches for each reflector. Ours reads shapes, which hinders torch.jit.trace."""
-    return _obstacle(_WIDE, *tensors) is not None or torch.jit.is_tracing()  # type: ignore[attr-defined]
+    return _obstacle(WIDE_TYPES, *tensors) is not None or torch.jit.is_tracing()  # type: ignore[attr-defined]
 
 
 def _differentiate_householder_product(theirs: Any, keys: Any, h: Tensor, tau: Tensor) -> Any:
