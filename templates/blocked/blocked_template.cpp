@@ -101,7 +101,7 @@ Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeomet
   schedule.kernels.push_back(
       {.name = kernel_name(shape.work == Work::kReflectStored ? "blocked_stored" : "blocked", named,
                            Sizes::kAny) +
-               (problem.complex ? "_complex_w" : "_w") + std::to_string(shape.panel_columns) +
+               "_w" + std::to_string(shape.panel_columns) +
                (shape.is_one_panel ? "" : "x" + std::to_string(shape.block_panels)),
        .isa = gpu.isa,
        .threads = 32 * BlockedShape::kWarps,

@@ -148,8 +148,9 @@ std::string kernel_name(const std::string& template_name, const Problem& problem
   std::string name = operations.at(static_cast<size_t>(problem.operation)) + template_name;
   if (problem.pivoting) name += "_pivoted";
   if (problem.complex) {
-    name += std::string(problem.conjugated ? "_conjugated" : "") +
-            (problem.scalar == Scalar::kF64 ? "_c128_" : "_c64_");
+    name += std::string(problem.conjugated ? "_conjugated" : "") + (problem.scalar == Scalar::kF64 ? "_c128_"
+                                                                    : problem.full_range ? "_c64_range_"
+                                                                                         : "_c64_");
   } else {
     name += problem.scalar == Scalar::kF64 ? "_f64_" : problem.full_range ? "_f32_range_" : "_f32_";
   }
