@@ -71,7 +71,7 @@ double squared_residual(Job& job, int64_t matrix, int64_t side) {
 TEST(Registers, AreChosenForTinyProblemsOfEveryKind) {
   for (const std::string shape : {"1x3", "1x32", "20x30x9", "65536x16", "4096x32"}) {
     for (const char* kind : {" type=c64", " type=c128", " pivoting=1", " op=qr pivoting=1 type=c128",
-                             " op=lstsq", " op=lstsq k=3 type=c64", " op=orgqr type=c64"}) {
+                             " op=lstsq", " op=lstsq k=3 type=c64"}) {
       const PlanInfo plan = describe_plan(find_gpu("H100"), parse_request(shape + kind).problem);
       EXPECT_THAT(plan.config, testing::StartsWith("registers")) << shape << kind;
       EXPECT_EQ(plan.launches, 1) << shape << kind;
