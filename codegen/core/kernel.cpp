@@ -154,12 +154,15 @@ Values Kernel::intrinsic(const std::string& name, const std::vector<Type>& resul
   return unpack(*this, trace_->builder.CreateIntrinsic(type, id, lower_all(*trace_, arguments)), results);
 }
 
-Values Kernel::assembly(const std::string& text, const std::vector<Type>& results, const Values& arguments) {
+Values Kernel::assembly(const std::string& text, const std::vector<Type>& results, const Values& arguments,
+                        size_t in_place) {
   std::string constraints;
   for (const Type type : results) constraints += {'=', traits(type).register_class, ','};
   std::vector<llvm::Type*> types;
   for (const Value& argument : arguments) {
-    constraints += {traits(argument.type()).register_class, ','};
+    constraints += (types.size() < in_place ? std::to_string(types.size())
+                                            : std::string(1, traits(argument.type()).register_class)) +
+                   ',';
     types.push_back(trace_->lower(argument.type()));
   }
   auto* signature = llvm::FunctionType::get(result_type(*trace_, results), types, false);

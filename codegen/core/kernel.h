@@ -57,9 +57,11 @@ class Kernel {
   void repeat(const std::function<Value()>& body);
 
   // For writing primitives: an LLVM intrinsic by name, or PTX for which LLVM has none. `text` names results
-  // and then arguments $0, $1, ..., and is taken to read and write memory.
+  // and then arguments $0, $1, ..., and is taken to read and write memory. The first `in_place` arguments
+  // share their registers with as many results.
   Values intrinsic(const std::string& name, const std::vector<Type>& results, const Values& arguments);
-  Values assembly(const std::string& text, const std::vector<Type>& results, const Values& arguments);
+  Values assembly(const std::string& text, const std::vector<Type>& results, const Values& arguments,
+                  size_t in_place = 0);
 
   Trace& trace() { return *trace_; }
   // Closes the function. Nothing can be traced afterwards.

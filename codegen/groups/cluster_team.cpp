@@ -94,22 +94,27 @@ void ClusterTeam::exchange(const Room& room, const Combine& combine) const {
   phase_.set(*phase_ ^ 1);
 }
 
+// Two groups of one block trade places each time. Then a thread writes only what it alone has read.
 Tile ClusterTeam::reduce(const Room& room, const Tile& tile, const Combine& combine) const {
   const int run = run_of(tile.type());
   const Values& entries = tile.entries();
   const Value mine = k_.thread() % group_.threads() * run;
-  sync_block(k_);
+  const bool trades = blocks_ == 1 && group_.count() == 2;
+  if (!trades) sync_block(k_);
+  const Pointer own = trades ? room.totals + (group_.index() ^ *phase_) * room.count : room.own;
   for (int i = 0; i < std::ssize(entries); i += run)
-    (room.own + mine + i * group_.threads()).store(Values(entries.begin() + i, entries.begin() + i + run));
+    (own + mine + i * group_.threads()).store(Values(entries.begin() + i, entries.begin() + i + run));
   sync_block(k_);
   if (blocks_ > 1) exchange(room, combine);
+  if (trades) phase_.set(*phase_ ^ 1);
+  const Pointer first = trades ? room.totals + (group_.index() ^ *phase_) * room.count : room.totals;
   Values totals;
   for (int i = 0; i < std::ssize(entries); i += run) {
-    const Values part = combine_runs(room.totals + mine + i * group_.threads(),
-                                     blocks_ > 1 ? 1 : group_.count(), room.count, combine);
+    const Values part = combine_runs(first + mine + i * group_.threads(),
+                                     blocks_ > 1 || trades ? 1 : group_.count(), room.count, combine);
     totals.insert(totals.end(), part.begin(), part.end());
   }
-  return {tile.layout(), totals};
+  return trades ? map(combine, tile, Tile(tile.layout(), totals)) : Tile(tile.layout(), totals);
 }
 
 }  // namespace qrjit::codegen

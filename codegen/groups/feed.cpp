@@ -10,6 +10,7 @@ Feed::Feed(const Group& group, int depth)
       barriers_(group.allocate(Type::kI64, depth)),
       is_first_warp_(warp_index(group.kernel()) % group.warps() == 0),
       fetched_(group.kernel(), 0),
+      passed_(group.kernel(), 0),
       released_(group.kernel(), 0) {
   const Value thread = group.kernel().thread() % group.threads();
   group.kernel().if_then(thread < depth, [&] { Mbarrier(barriers_ + thread).initialise(1); });
@@ -32,16 +33,16 @@ void Feed::fetch(const Pointer& from) const {
 }
 
 StoredTile Feed::wait(const Value& place) const {
-  const Value number = *released_ + place;
+  const Value number = *passed_ + place;
   Mbarrier(barriers_ + number % depth_).wait(number / depth_ % 2);
   return held(place);
 }
 
-StoredTile Feed::held(const Value& place) const { return first_.value().next((*released_ + place) % depth_); }
+StoredTile Feed::held(const Value& place) const { return first_.value().next((*passed_ + place) % depth_); }
 
 void Feed::release() const {
   group_.sync();
-  released_.set(*released_ + 1);
+  released_.set(*passed_);
 }
 
 }  // namespace qrjit::codegen

@@ -25,7 +25,9 @@ class Feed {
   // The tile that comes so many after the oldest one. wait() must have returned it before held() does.
   StoredTile wait(const Value& place) const;
   StoredTile held(const Value& place) const;
-  // Frees the oldest tile. It has a barrier of the group.
+  // Goes on to the next tile, so that it is the oldest.
+  void pass() const { passed_.set(*passed_ + 1); }
+  // Frees the buffers of the tiles passed. It has a barrier of the group.
   void release() const;
 
  private:
@@ -35,6 +37,7 @@ class Feed {
   Value is_first_warp_;
   // Tiles are numbered from the start of the kernel, since the barriers' phases go on.
   Variable fetched_;
+  Variable passed_;
   Variable released_;
   std::optional<StoredTile> first_;
 };

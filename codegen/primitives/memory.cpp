@@ -128,6 +128,11 @@ void store_streaming(const Pointer& to, const Values& values, const Value& condi
   store_words("@$0 st.global.cs", condition, to, values);
 }
 
+void prefetch(const Value& condition, const Pointer& address) {
+  Kernel& k = address.kernel();
+  k.assembly("@$0 prefetch.global.L2 [$1];", {}, {k.constant(Type::kBool, condition), address.address()});
+}
+
 void commit_copies(Kernel& k) { k.intrinsic("llvm.nvvm.cp.async.commit.group", {}, {}); }
 
 void wait_for_copies(Kernel& k, int groups_in_flight) {

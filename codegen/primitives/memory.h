@@ -46,6 +46,9 @@ void store_if(const Value& condition, const Pointer& to, const Values& values);
 // The condition makes no branch.
 void store_streaming(const Pointer& to, const Values& values, const Value& condition = true);
 
+// Asks for the line of global memory around `address` to be brought to the L2 cache.
+void prefetch(const Value& condition, const Pointer& address);
+
 // A piece of a block's shared memory.
 struct SharedArray {
   Pointer in(Kernel& k) const;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "codegen/primitives/mma.h"
 
 // Hopper's tensor-core products of a warpgroup: four warps that start at a multiple of four.
@@ -20,8 +22,21 @@ struct WgmmaTerm {
   WgmmaOperand b;
 };
 
-// The sum of the terms' products, from zero and in their order, as one Accumulator for every 8 columns. It
-// returns when the operands are no longer in use.
-Values wgmma_sum(const std::vector<WgmmaTerm>& terms, int columns);
+// A sum of products, from zero and in their order, which runs behind the threads.
+class WgmmaSum {
+ public:
+  explicit WgmmaSum(int columns) : columns_(columns) {}
+
+  void add(const std::vector<WgmmaTerm>& terms);
+  // Runs `meanwhile`, which must hold no other sum, and returns when the operands are no longer in use. The
+  // result has one Accumulator for every 8 columns.
+  Values finish(const std::function<void()>& meanwhile);
+
+ private:
+  void emit(const std::string& text, const Values& arguments);
+
+  int columns_;
+  Values sums_;
+};
 
 }  // namespace qrjit::codegen

@@ -1,6 +1,7 @@
 #include "codegen/tiles/dot.h"
 
 #include <map>
+#include <utility>
 
 #include "codegen/core/error.h"
 #include "codegen/core/kernel.h"
@@ -25,18 +26,24 @@ class BandProduct {
         entries_(entries),
         start_(std::move(start)) {}
 
-  void trace(const Consumer& consume) const {
-    if (a_.type() == Type::kF64) return in_doubles(consume);
-    if (a_.type() == Type::kF32) return in_tf32(consume);
-    if (k_.isa() == Isa::kHopper && a_.layout().threads() == 128) return in_warpgroup(consume);
-    in_halves(consume);
+  void trace(const Consumer& consume, const Kernel::Body& meanwhile) {
+    if (b_.format() != Format::kHalves) {
+      a_.type() == Type::kF64 ? in_doubles(consume) : in_tf32(consume);
+    } else if (k_.isa() == Isa::kHopper && a_.layout().threads() == 128) {
+      return in_warpgroup(consume, meanwhile);
+    } else {
+      in_halves(consume);
+    }
+    if (meanwhile) meanwhile();
   }
 
  private:
   // left_factor() leaves a pair's high halves in its first place, and the low ones in its second.
-  FragmentA halves(int inner, int part) const {
-    return {a_.at(0, inner + part), a_.at(8, inner + part), a_.at(0, inner + 8 + part),
-            a_.at(8, inner + 8 + part)};
+  FragmentA halves(int inner, int part) {
+    if (!halves_.contains(inner))
+      halves_.emplace(inner, left_factor(a_.slice(kColumns, inner, 16), Format::kHalves));
+    const Tile& a = halves_.at(inner);
+    return {a.at(0, part), a.at(8, part), a.at(0, 8 + part), a.at(8, 8 + part)};
   }
 
   // mma_wide() wants inner indices t and t + 4 of a lane that holds 2t and 2t + 1. Both factors are permuted
@@ -53,23 +60,28 @@ class BandProduct {
     return b.to(a_.type()).entries();
   }
 
-  void in_warpgroup(const Consumer& consume) const {
+  // Each part of the left factor is split while the tensor cores are busy with the one before.
+  void in_warpgroup(const Consumer& consume, const Kernel::Body& meanwhile) {
     const Pointer start = b_.address({0, 0});
     const auto term = [&](int inner, int a_part, int b_part) -> WgmmaTerm {
       return {halves(inner, a_part),
               {start, inner / 8 * 4 * b_.block_stride(kRows) + b_part * 4 * b_.low_offset(),
                4 * b_.block_stride(kRows), 4 * b_.block_stride(kColumns), b_.contiguous_axis() == kColumns}};
     };
+    WgmmaSum sum(columns_);
     std::vector<WgmmaTerm> terms;
-    for (int inner = 0; inner < depth_; inner += 16)
+    for (int inner = 0; inner < depth_; inner += 16) {
+      if (inner > 0 && a_.type() == Type::kF32 && !getenv("QWHOLE")) sum.add(std::exchange(terms, {}));
       terms.insert(terms.end(), {term(inner, 1, 0), term(inner, 0, 1)});
+    }
     for (int inner = 0; inner < depth_; inner += 16) terms.push_back(term(inner, 0, 0));
-    const Values sums = wgmma_sum(terms, columns_);
+    sum.add(terms);
+    const Values sums = sum.finish(meanwhile);
     for (int i = 0; i < columns_ / 2; i += 4)
       consume(2 * i, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
   }
 
-  void in_halves(const Consumer& consume) const {
+  void in_halves(const Consumer& consume) {
     const Value lane = lane_index(k_);
     const Value word = lane / 8 % 2 * b_.block_stride(kRows) + lane / 16 * b_.low_offset() + lane % 8 * 4;
     for (int column = 0; column < columns_; column += 8) {
@@ -149,25 +161,29 @@ class BandProduct {
   int columns_;
   Entries entries_;
   std::optional<Tile> start_;
+  std::map<int, Tile> halves_;
 };
 
 // `finish` makes each entry of the result from its register's number and the stored factors' product.
 Tile product(const Tile& a, const StoredTile& b, Entries entries,
-             const std::function<Value(int, const Value&)>& finish, const Tile* start = nullptr) {
+             const std::function<Value(int, const Value&)>& finish, const Tile* start = nullptr,
+             const Kernel::Body& meanwhile = nullptr) {
   const int warps = a.layout().threads() / 32;
   if (a.layout() != Layout::fragments(a.size(kRows), b.size(kRows), warps))
     throw InternalError("the left factor of dot() has the wrong shape or layout");
-  const Tile left = left_factor(a, b.format());
   const Layout layout = Layout::fragments(a.size(kRows), b.size(kColumns), warps);
   Values results(layout.registers());
   for (int row = 0; row < a.size(kRows); row += 16 * warps) {
-    const Tile band = left.slice(kRows, row, 16 * warps);
+    const Tile band = a.slice(kRows, row, 16 * warps);
     std::optional<Tile> its_start;
     if (start != nullptr) its_start = start->slice(kRows, row, 16 * warps);
-    BandProduct(band, b, entries, its_start).trace([&](int column, const Accumulator& piece) {
-      const int first = layout.find({row, column});
-      for (int i = 0; i < 4; ++i) results[first + i] = finish(first + i, piece[i]);
-    });
+    BandProduct(band, b, entries, its_start)
+        .trace(
+            [&](int column, const Accumulator& piece) {
+              const int first = layout.find({row, column});
+              for (int i = 0; i < 4; ++i) results[first + i] = finish(first + i, piece[i]);
+            },
+            row == 0 ? meanwhile : nullptr);
   }
   return {layout, results};
 }
@@ -190,11 +206,13 @@ Tile dot(const Tile& a, const StoredTile& b, Entries entries) {
   return product(a, b, entries, [&](int, const Value& x) { return x * unscale(b); });
 }
 
-Tile dot_add(const Tile& c, double factor, const Tile& a, const StoredTile& b) {
+Tile dot_add(const Tile& c, double factor, const Tile& a, const StoredTile& b,
+             const Kernel::Body& meanwhile) {
   if (c.layout() != Layout::fragments(a.size(kRows), b.size(kColumns), a.layout().threads() / 32))
     throw InternalError("dot_add() adds to a tile of another shape or layout");
-  return product(a, b, Entries::kAll,
-                 [&](int i, const Value& x) { return fma(x, factor * unscale(b), c.entries()[i]); });
+  return product(
+      a, b, Entries::kAll, [&](int i, const Value& x) { return fma(x, factor * unscale(b), c.entries()[i]); },
+      nullptr, meanwhile);
 }
 
 Tile dot_onto(const Tile& c, const Tile& a, const StoredTile& b) {

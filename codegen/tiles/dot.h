@@ -24,8 +24,10 @@ Tile left_factor(const Tile& a, Format right);
 enum class Entries { kAll, kUpperTriangle, kUpperBlocks };
 
 Tile dot(const Tile& a, const StoredTile& b, Entries entries = Entries::kAll);
-// c + factor * (a b), where the factor is a power of two.
-Tile dot_add(const Tile& c, double factor, const Tile& a, const StoredTile& b);
+// c + factor * (a b), where the factor is a power of two. `meanwhile`, which must hold no product, runs
+// beside wgmma, and after other instructions.
+Tile dot_add(const Tile& c, double factor, const Tile& a, const StoredTile& b,
+             const std::function<void()>& meanwhile = nullptr);
 // c + a b with the fewest registers. It may round c as often as once for each term.
 Tile dot_onto(const Tile& c, const Tile& a, const StoredTile& b);
 // The same within one warp, for a right factor in registers whose transpose has Layout::fragments().

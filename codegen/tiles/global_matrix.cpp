@@ -94,6 +94,13 @@ void copy_async(const StoredTile& to, const GlobalMatrix& from, int threads) {
   });
 }
 
+void prefetch(const GlobalMatrix& matrix, int rows, int columns) {
+  if (matrix.contiguous_axis == kRows) return prefetch(matrix.t(), columns, rows);
+  const int run = 64 / size_bytes(matrix.start.element());
+  for_runs(matrix, Layout::runs(rows, columns, matrix.start.kernel().threads(), run), run,
+           [](int, const Pointer& entry, const Value& is_inside) { prefetch(is_inside, entry); });
+}
+
 void copy(const GlobalMatrix& to, const StoredTile& from, int threads) {
   with_widest_runs(to, from, threads,
                    [&](const Layout& layout, int run) { store_runs(to, load(from, layout), run); });

@@ -37,4 +37,7 @@ void store_runs(const GlobalMatrix& to, const Tile& tile, int run);
 void copy_async(const StoredTile& to, const GlobalMatrix& from, int threads);
 void copy(const GlobalMatrix& to, const StoredTile& from, int threads);
 
+// Asks for a tile to be brought to the L2 cache, by the whole block.
+void prefetch(const GlobalMatrix& matrix, int rows, int columns);
+
 }  // namespace qrjit::codegen

@@ -91,6 +91,7 @@ class WidePanel::Passes {
       copy_async(top_, shared_top_, k_.threads());
       commit_copies(k_);
     });
+    k_.if_then(*is_first_, [&] { worker_.prefetch_drawn(); });
     gram_.sum();
     k_.if_then(fetches_top, [&] { wait_for_copies(k_, 0); });
   }

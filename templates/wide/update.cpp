@@ -15,7 +15,7 @@ StoredTile feed_buffers(const WideWorker& worker) {
 }  // namespace
 
 // C' -= (C' V) T V'. The warpgroups go at their own pace but for the sum, so that one's products run beside
-// the other's arithmetic.
+// the other's arithmetic. Buffers are refilled while products are under way.
 void WideUpdate::apply(const Value& panel, const WideStrip& strip) const {
   const Value first = first_tile(panel);
   const auto for_tiles = [&](const std::function<void(const TileVariable& c, const Value& place)>& body) {
@@ -26,16 +26,18 @@ void WideUpdate::apply(const Value& panel, const WideStrip& strip) const {
     }
   };
 
-  const TileVariable own(Tile::filled(k_, worker_.layout, Type::kF32, 0));
-  for_tiles(
-      [&](const TileVariable& c, const Value& place) { own.set(dot_add(*own, 1, *c, feed_.wait(place))); });
-  const Tile w = worker_.team.reduce(room_, *own, std::plus<>());
+  const Tile zero = Tile::filled(k_, worker_.layout, Type::kF32, 0);
+  const TileVariable w(zero);
+  for_tiles([&](const TileVariable& c, const Value& place) {
+    w.set(dot_add(*w, 1, *c, feed_.wait(place), [&] { k_.if_then(place == 1, [&] { refill(); }); }));
+  });
   const StoredTile t = feed_.wait(0);
-  const Tile y = left_factor(dot(w, worker_.launch.forms_q ? t.t() : t), Format::kHalves);
-  release();
+  const Tile own = dot_add(zero, 1, *w, worker_.launch.forms_q ? t.t() : t, [&] { refill(); });
+  feed_.pass();
+  const Tile y = left_factor(worker_.team.reduce(room_, own, std::plus<>()), Format::kHalves);
   for_tiles([&](const TileVariable& c, const Value&) {
-    c.set(dot_add(*c, -1, y, feed_.held(0).t()));
-    release();
+    c.set(dot_add(*c, -1, y, feed_.held(0).t(), [&] { refill(); }));
+    feed_.pass();
   });
 }
 
@@ -52,6 +54,7 @@ WideUpdate::WideUpdate(const WideWorker& worker, const WideTask& task, const Val
       tile_(k_, -1) {
   fence_async_proxy(k_);
   sync_block(k_);
+  feed_.release();
   feed_.in_first_warp([&] {
     k_.if_then(panels > 0, [&] { poll(); });
     fetch_more();
@@ -106,7 +109,7 @@ void WideUpdate::fetch_more() const {
               });
 }
 
-void WideUpdate::release() const {
+void WideUpdate::refill() const {
   feed_.release();
   feed_.in_first_warp([&] { fetch_more(); });
 }

@@ -23,7 +23,7 @@ class WideUpdate {
   Value is_published(const Value& turn) const;
   void poll() const;
   void fetch_more() const;
-  void release() const;
+  void refill() const;
 
   Kernel& k_;
   const WideWorker& worker_;

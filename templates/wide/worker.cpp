@@ -109,6 +109,18 @@ WideTask WideWorker::drawn_task() const {
           where(is_left & !p.selection.skips(any_marked_, matrix), p.m, 0)};
 }
 
+GlobalMatrix WideWorker::input_of(const WideTask& task) const {
+  const WideParameters& p = parameters;
+  return p.input.of(min(task.matrix, p.batch - 1), task.rows, p.n).from(0, task.strip * kWidth);
+}
+
+void WideWorker::prefetch_drawn() const {
+  if (getenv("QNOPF")) return;
+  const GlobalMatrix strip = input_of(drawn_task());
+  for (int tile = 0; tile < tiles(); ++tile)
+    prefetch(strip.from(in_strip(k.constant(Type::kI32, tile)) * kWidth, 0), kWidth, kWidth);
+}
+
 StoredTile WideWorker::arrived(const Value& tile) const {
   return buffer_of(parameters.input, buffers_, kWidth).next(tile);
 }
@@ -121,8 +133,7 @@ StoredTile WideWorker::leaving(const Value& tile) const {
 void WideWorker::swap(const WideTask& done, const WideTask& next) const {
   constexpr int kParts = kWidth / kLines;
   const WideParameters& p = parameters;
-  const GlobalMatrix from =
-      p.input.of(min(next.matrix, p.batch - 1), next.rows, p.n).from(0, next.strip * kWidth);
+  const GlobalMatrix from = input_of(next);
   const GlobalMatrix to =
       p.output.of(done.matrix, min(done.rows, p.output_rows), p.n).from(0, done.strip * kWidth);
   k.loop(warp_index(k), tiles() * kParts, k.warps(), [&](const Value& part) {

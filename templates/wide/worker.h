@@ -57,6 +57,8 @@ class WideWorker {
   // team.sync().
   void run(const std::function<void(const WideTask&)>& work) const;
   void draw(const Kernel::Body& meanwhile) const;
+  // After that team.sync(), asks for the next strip to be brought to the L2 cache.
+  void prefetch_drawn() const;
 
   int tiles() const { return WideGeometry::kGroups * launch.geometry.slots; }
   Value tile_in(int slot) const { return group.index() + WideGeometry::kGroups * slot; }
@@ -89,6 +91,7 @@ class WideWorker {
 
  private:
   WideTask drawn_task() const;
+  GlobalMatrix input_of(const WideTask& task) const;
   void swap(const WideTask& done, const WideTask& next) const;
 
   Pointer buffers_;

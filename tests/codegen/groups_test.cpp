@@ -67,8 +67,9 @@ TEST_F(Groups, EachGroupHoldsItsOwnFedTilesUntilItReleasesThem) {
       });
       const Tile first = load(feed.wait(0), layout);
       feed.wait(1);
-      feed.release();
+      feed.pass();
       sum.set(*sum * 2 + first * 3 + load(feed.held(0), layout));
+      feed.pass();
       feed.release();
     });
     store(data.next(4 * kPairs + group.index()), *sum);
