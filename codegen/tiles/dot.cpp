@@ -14,10 +14,33 @@ namespace {
 // Takes each 16x8 piece of a band's product as soon as it is traced, so that few are alive together.
 using Consumer = std::function<void(int column, const Accumulator& piece)>;
 
-// The product of 16 rows for each warp.
+Format format_of(const StoredTile& b) { return b.format(); }
+Format format_of(const Tile& b) { return b.type() == Type::kF16x2 ? Format::kHalves : Format::kPlain; }
+
+// Eight rows of eight columns.
+Tile block_of(const StoredTile& b, int inner, int column) {
+  return load(b.slice(kRows, inner, 8).slice(kColumns, column, 8), Layout::right_fragments(8, 8));
+}
+
+Tile block_of(const Tile& b, int inner, int column) {
+  return {Layout::right_fragments(8, 8), {b.at(inner, column), b.at(inner + 1, column)}};
+}
+
+// The high and then the low halves of sixteen rows of eight columns.
+std::array<Value, 4> halves_of(const StoredTile& b, int inner, int column) {
+  return load_blocks(b.address({0, 0}, {inner, column}) + right_halves_offset(b),
+                     b.contiguous_axis() == kColumns);
+}
+
+std::array<Value, 4> halves_of(const Tile& b, int inner, int column) {
+  return {b.at(inner, column), b.at(inner + 8, column), b.at(inner + 1, column), b.at(inner + 9, column)};
+}
+
+// The product of 16 rows for each warp. The right factor is a StoredTile or a Tile.
+template <class Right>
 class BandProduct {
  public:
-  BandProduct(const Tile& a, const StoredTile& b, Entries entries, std::optional<Tile> start)
+  BandProduct(const Tile& a, const Right& b, Entries entries, std::optional<Tile> start)
       : k_(a.kernel()),
         a_(a),
         b_(b),
@@ -27,13 +50,12 @@ class BandProduct {
         start_(std::move(start)) {}
 
   void trace(const Consumer& consume, const Kernel::Body& meanwhile) {
-    if (b_.format() != Format::kHalves) {
-      a_.type() == Type::kF64 ? in_doubles(consume) : in_tf32(consume);
-    } else if (k_.isa() == Isa::kHopper && a_.layout().threads() == 128) {
-      return in_warpgroup(consume, meanwhile);
-    } else {
-      in_halves(consume);
+    const bool is_split = format_of(b_) == Format::kHalves;
+    if constexpr (std::same_as<Right, StoredTile>) {
+      if (is_split && k_.isa() == Isa::kHopper && a_.layout().threads() == 128)
+        return in_warpgroup(consume, meanwhile);
     }
+    is_split ? in_halves(consume) : a_.type() == Type::kF64 ? in_doubles(consume) : in_tf32(consume);
     if (meanwhile) meanwhile();
   }
 
@@ -53,8 +75,8 @@ class BandProduct {
   }
 
   Values wide_b(int inner, int column) const {
-    const Layout layout({{2, kRows, 1}}, {{4, kRows, 2}, {8, kColumns, 1}});
-    Tile b = load(b_.slice(kRows, inner, 8).slice(kColumns, column, 8), layout);
+    Tile b = block_of(b_, inner, column);
+    const Layout layout = b.layout();
     if (entries_ == Entries::kUpperTriangle && inner == column)
       b = where(row_index(k_, layout) <= column_index(k_, layout), b, 0);
     return b.to(a_.type()).entries();
@@ -82,14 +104,11 @@ class BandProduct {
   }
 
   void in_halves(const Consumer& consume) {
-    const Value lane = lane_index(k_);
-    const Value word = lane / 8 % 2 * b_.block_stride(kRows) + lane / 16 * b_.low_offset() + lane % 8 * 4;
     for (int column = 0; column < columns_; column += 8) {
       Accumulator sum = zero_accumulator(k_, Type::kF32);
       std::vector<FragmentB> highs;
       for (int inner = 0; inner < depth_; inner += 16) {
-        const auto b =
-            load_blocks(b_.address({0, 0}, {inner, column}) + word, b_.contiguous_axis() == kColumns);
+        const auto b = halves_of(b_, inner, column);
         highs.push_back({b[0], b[1]});
         sum = mma(halves(inner, 1), highs.back(), mma(halves(inner, 0), {b[2], b[3]}, sum));
       }
@@ -156,7 +175,7 @@ class BandProduct {
 
   Kernel& k_;
   const Tile& a_;
-  const StoredTile& b_;
+  const Right& b_;
   int depth_;
   int columns_;
   Entries entries_;
@@ -165,7 +184,8 @@ class BandProduct {
 };
 
 // `finish` makes each entry of the result from its register's number and the stored factors' product.
-Tile product(const Tile& a, const StoredTile& b, Entries entries,
+template <class Right>
+Tile product(const Tile& a, const Right& b, Entries entries,
              const std::function<Value(int, const Value&)>& finish, const Tile* start = nullptr,
              const Kernel::Body& meanwhile = nullptr) {
   const int warps = a.layout().threads() / 32;
@@ -177,7 +197,7 @@ Tile product(const Tile& a, const StoredTile& b, Entries entries,
     const Tile band = a.slice(kRows, row, 16 * warps);
     std::optional<Tile> its_start;
     if (start != nullptr) its_start = start->slice(kRows, row, 16 * warps);
-    BandProduct(band, b, entries, its_start)
+    BandProduct<Right>(band, b, entries, its_start)
         .trace(
             [&](int column, const Accumulator& piece) {
               const int first = layout.find({row, column});
@@ -190,7 +210,19 @@ Tile product(const Tile& a, const StoredTile& b, Entries entries,
 
 double unscale(const StoredTile& b) { return b.format() == Format::kHalves ? 1 / kHalvesScale : 1; }
 
+void check_registers(const Tile& c, const Tile& a, const Tile& b) {
+  if (c.layout() != Layout::fragments(a.size(kRows), b.size(kColumns), 1) ||
+      b.layout().thread_digits() != Layout::right_fragments(8, 8).thread_digits()) {
+    throw InternalError("a product in registers needs the fragments of one warp");
+  }
+}
+
 }  // namespace
+
+Value right_halves_offset(const StoredTile& b) {
+  const Value lane = lane_index(b.kernel());
+  return lane / 8 % 2 * b.block_stride(kRows) + lane / 16 * b.low_offset() + lane % 8 * 4;
+}
 
 Tile left_factor(const Tile& a, Format right) {
   if (right != Format::kHalves || a.type() == Type::kF16x2) return a;
@@ -221,26 +253,20 @@ Tile dot_onto(const Tile& c, const Tile& a, const StoredTile& b) {
       a, b, Entries::kAll, [](int, const Value& x) { return x; }, &c);
 }
 
+Tile dot_add(const Tile& c, double factor, const Tile& a, const Tile& b) {
+  check_registers(c, a, b);
+  return product(a, b, Entries::kAll, [&](int i, const Value& x) { return fma(x, factor, c.entries()[i]); });
+}
+
 Tile dot_onto(const Tile& c, const Tile& a, const Tile& b) {
-  const auto is_fragments = [](const Tile& tile, int rows, int columns) {
-    return tile.type() == Type::kF64 && tile.layout() == Layout::fragments(rows, columns, 1);
-  };
-  const int depth = a.size(kColumns);
-  if (!is_fragments(a, c.size(kRows), depth) || !is_fragments(b.t(), c.size(kColumns), depth) ||
-      !is_fragments(c, c.size(kRows), c.size(kColumns))) {
-    throw InternalError("a product in registers needs FP64 fragments of one warp");
-  }
-  Values sums = c.entries();
-  for (int inner = 0; inner < depth; inner += 8) {
-    for (int i = 0; i < std::ssize(sums); i += 4) {
-      const auto [row, column] = c.layout().offset(i);
-      const Accumulator sum = mma_wide(
-          {a.at(row, inner), a.at(row + 8, inner), a.at(row, inner + 1), a.at(row + 8, inner + 1)},
-          {b.at(inner, column), b.at(inner + 1, column)}, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
-      std::ranges::copy(sum, sums.begin() + i);
-    }
-  }
-  return {c.layout(), sums};
+  if (format_of(b) == Format::kHalves) return dot_add(c, 1, a, b);
+  check_registers(c, a, b);
+  return product(
+      a, b, Entries::kAll, [](int, const Value& x) { return x; }, &c);
+}
+
+Tile dot(const Tile& a, const Tile& b) {
+  return product(a, b, Entries::kAll, [](int, const Value& x) { return x; });
 }
 
 Tile dot_shallow(const Tile& c, const Tile& a, const Tile& b) {

@@ -30,10 +30,16 @@ Tile dot_add(const Tile& c, double factor, const Tile& a, const StoredTile& b,
              const std::function<void()>& meanwhile = nullptr);
 // c + a b with the fewest registers. It may round c as often as once for each term.
 Tile dot_onto(const Tile& c, const Tile& a, const StoredTile& b);
-// The same within one warp, for a right factor in registers whose transpose has Layout::fragments().
+// The same three within one warp, for a right factor in registers. It has Layout::right_fragments(), or its
+// transpose has Layout::fragments(). For halves, see factor.h.
+Tile dot(const Tile& a, const Tile& b);
+Tile dot_add(const Tile& c, double factor, const Tile& a, const Tile& b);
 Tile dot_onto(const Tile& c, const Tile& a, const Tile& b);
-// The same in FP64 for a band of 16 rows a warp, 8 columns and an inner dimension of 4.
+// dot_onto() in FP64 for a band of 16 rows a warp, 8 columns and an inner dimension of 4.
 Tile dot_shallow(const Tile& c, const Tile& a, const Tile& b);
 inline Layout shallow_right_factor() { return {{}, {{4, kRows, 1}, {8, kColumns, 1}}}; }
+
+// In words, from 16x8 entries of a right factor in halves to the line that the lane gives load_blocks().
+Value right_halves_offset(const StoredTile& b);
 
 }  // namespace qrjit::codegen

@@ -2,6 +2,7 @@
 
 #include "codegen/core/error.h"
 #include "codegen/core/kernel.h"
+#include "codegen/primitives/warp.h"
 
 namespace qrjit::codegen {
 namespace {
@@ -10,8 +11,8 @@ using Access = std::function<void(int register_number, const Pointer& entry, con
 
 // Visits the first register of each run. Each line's address comes from the last one's: multiples of the
 // leading dimension would be the same in every turn of a loop, and so be kept in registers.
-void for_runs(const GlobalMatrix& matrix, const Layout& layout, int run, const Access& access) {
-  const Place<Value> origin = layout.origin(matrix.start.kernel());
+void for_runs(const GlobalMatrix& matrix, const Layout& layout, const Place<Value>& origin, int run,
+              const Access& access) {
   const GlobalMatrix mine = matrix.from(origin[kRows], origin[kColumns]);
   const Axis along = matrix.contiguous_axis;
   Pointer line_start = mine.start;
@@ -24,14 +25,20 @@ void for_runs(const GlobalMatrix& matrix, const Layout& layout, int run, const A
   }
 }
 
-void with_widest_runs(const GlobalMatrix& matrix, const StoredTile& tile, int threads,
-                      const std::function<void(const Layout&, int run)>& body) {
+void for_runs(const GlobalMatrix& matrix, const Layout& layout, int run, const Access& access) {
+  for_runs(matrix, layout, layout.origin(matrix.start.kernel()), run, access);
+}
+
+Layout coalesced(const GlobalMatrix& matrix, const StoredTile& tile, int threads, int run) {
   const Axis along = matrix.contiguous_axis;
   if (tile.contiguous_axis() != along) throw InternalError("a copy cannot change the order");
-  const auto with = [&](int run) {
-    const Layout layout = Layout::runs(tile.size(other(along)), tile.size(along), threads, run);
-    body(along == kColumns ? layout : layout.t(), run);
-  };
+  const Layout layout = Layout::runs(tile.size(other(along)), tile.size(along), threads, run);
+  return along == kColumns ? layout : layout.t();
+}
+
+void with_widest_runs(const GlobalMatrix& matrix, const StoredTile& tile,
+                      const std::function<void(int run)>& with) {
+  const Axis along = matrix.contiguous_axis;
   const int bytes = size_bytes(tile.element());
   const int widest = 16 / bytes;
   const Value low_bits = (matrix.start.address().bits_as(Type::kI64) | (matrix.ld * bytes)).to(Type::kI32);
@@ -84,14 +91,19 @@ void store(const GlobalMatrix& to, const Tile& tile, const std::optional<Tile>& 
   });
 }
 
-void copy_async(const StoredTile& to, const GlobalMatrix& from, int threads) {
-  with_widest_runs(from, to, threads, [&](const Layout& layout, int run) {
-    const Place<Value> origin = layout.origin(to.kernel());
-    for_runs(from, layout, run, [&](int i, const Pointer& entry, const Value& is_inside) {
-      copy_async(to.address(origin, layout.offset(i)), entry,
-                 {.bytes = run * size_bytes(to.element()), .has_source = is_inside});
-    });
+void copy_runs_async(const StoredTile& to, const GlobalMatrix& from, int threads, int run,
+                     const Value& thread, const std::optional<Value>& policy) {
+  const Layout layout = coalesced(from, to, threads, run);
+  const Place<Value> origin = layout.origin(thread);
+  for_runs(from, layout, origin, run, [&](int i, const Pointer& entry, const Value& is_inside) {
+    const Pointer place = to.address(origin, layout.offset(i));
+    copy_async(policy ? pinned(place) : place, entry,
+               {.bytes = run * size_bytes(to.element()), .has_source = is_inside, .policy = policy});
   });
+}
+
+void copy_async(const StoredTile& to, const GlobalMatrix& from, int threads) {
+  with_widest_runs(from, to, [&](int run) { copy_runs_async(to, from, threads, run, to.kernel().thread()); });
 }
 
 void prefetch(const GlobalMatrix& matrix, int rows, int columns) {
@@ -102,8 +114,8 @@ void prefetch(const GlobalMatrix& matrix, int rows, int columns) {
 }
 
 void copy(const GlobalMatrix& to, const StoredTile& from, int threads) {
-  with_widest_runs(to, from, threads,
-                   [&](const Layout& layout, int run) { store_runs(to, load(from, layout), run); });
+  with_widest_runs(to, from,
+                   [&](int run) { store_runs(to, load(from, coalesced(to, from, threads, run)), run); });
 }
 
 }  // namespace qrjit::codegen

@@ -38,6 +38,11 @@ Layout Layout::fragments(int rows, int columns, int warps) {
           {{4, kColumns, pair}, {8, kRows, 1}, {warps, kRows, 16}}};
 }
 
+Layout Layout::right_fragments(int rows, int columns) {
+  return {{{2, kRows, 1}, {exactly(rows, 8), kRows, 8}, {exactly(columns, 8), kColumns, 8}},
+          {{4, kRows, 2}, {8, kColumns, 1}}};
+}
+
 Layout Layout::runs(int rows, int columns, int threads, int run) {
   const int across = std::min(threads, exactly(columns, run));
   const int down = exactly(threads, across);
@@ -91,11 +96,14 @@ Layout Layout::split(Axis axis, int parts) const {
   return {wider.registers_, wider.threads_};
 }
 
-Place<Value> Layout::origin(Kernel& k) const {
+Place<Value> Layout::origin(Kernel& k) const { return origin(k.thread()); }
+
+Place<Value> Layout::origin(const Value& thread) const {
+  Kernel& k = thread.kernel();
   Place<Value> place = {k.constant(Type::kI32, 0), k.constant(Type::kI32, 0)};
   int weight = 1;
   for (const Digit& digit : threads_) {
-    place[digit.axis] = place[digit.axis] + k.thread() / weight % digit.size * digit.stride;
+    place[digit.axis] = place[digit.axis] + thread / weight % digit.size * digit.stride;
     weight *= digit.size;
   }
   return place;

@@ -38,6 +38,8 @@ class Layout {
 
   // The tensor cores' layout for a left factor and for a result. Warps take bands of 16 rows in turn.
   static Layout fragments(int rows, int columns, int warps);
+  // One warp's layout for a right factor.
+  static Layout right_fragments(int rows, int columns);
   // Threads take runs of `run` entries along the rows, as coalesced accesses to a row-major matrix do.
   static Layout runs(int rows, int columns, int threads, int run);
 
@@ -56,6 +58,7 @@ class Layout {
 
   // An entry's place is the sum of these two.
   Place<Value> origin(Kernel& k) const;
+  Place<Value> origin(const Value& thread) const;
   Place<int> offset(int register_number) const;
   // The register with this offset.
   int find(const Place<int>& offset) const;

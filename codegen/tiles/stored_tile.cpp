@@ -1,5 +1,7 @@
 #include "codegen/tiles/stored_tile.h"
 
+#include <map>
+
 #include "codegen/core/error.h"
 #include "codegen/core/kernel.h"
 #include "codegen/primitives/mma.h"
@@ -80,6 +82,11 @@ Pointer StoredTile::address(const Place<Value>& origin, const Place<int>& offset
   const auto device = [&](Axis axis, int known) {
     return kernel().constant(Type::kI32, origin_[axis] + origin[axis]) + known;
   };
+  if (format_ == Format::kQuads) {
+    const int known = known_line * line_length_ + known_position;
+    const Value near = device(across, 0) * line_length_ + device(contiguous_, known % 32);
+    return start_ + (near ^ (device(across, known_line) / 4 % 4 * 8)) + (known - known % 32);
+  }
   const Value line = device(across, known_line % line_period);
   const Value position = device(contiguous_, known_position % period);
   const int lines_on = known_line - known_line % line_period;
@@ -121,6 +128,28 @@ void store(const StoredTile& to, const Tile& tile, const std::optional<Tile>& ma
     const Values part(entries.begin() + i, entries.begin() + i + run);
     mask ? store_if(mask->entries()[i], first, part) : first.store(part);
   }
+}
+
+void copy_async(const StoredTile& to, const StoredTile& from, int threads, const Value& enabled) {
+  const int elements = to.size(kRows) * to.size(kColumns);
+  const int run = 16 / size_bytes(to.element());
+  const Value mine = to.kernel().thread() % threads * run;
+  for (int first = 0; first < elements; first += threads * run) {
+    copy_async(to.address({0, 0}) + mine + first, from.address({0, 0}) + mine + first,
+               {.enabled = (mine < elements - first) & enabled});
+  }
+}
+
+Tile load_vector(const Pointer& vector, const Layout& layout, Axis axis) {
+  const int run = layout.run(axis) & -layout.run(axis);
+  const Pointer mine = vector + layout.origin(vector.kernel())[axis];
+  std::map<int, Values> runs;
+  return Tile::of(layout, [&](int row, int column) {
+    const int index = axis == kRows ? row : column;
+    const int first = index - index % run;
+    if (!runs.contains(first)) runs[first] = run > 1 ? (mine + first).load(run) : Values{(mine + first).load()};
+    return runs[first][index - first];
+  });
 }
 
 Tile gather(const Pointer& vector, const Tile& index) {

@@ -17,6 +17,8 @@ enum class Format {
   // FP32 numbers of magnitude below 8, as a right factor of dot(): each is two FP16 numbers, in 8x8 blocks.
   // They keep 22 bits down to 2^-16, and have an absolute error of 2^-38 below that.
   kHalves,
+  // For a tile of 16 rows, permuted so that quad_layout() meets no bank conflict.
+  kQuads,
 };
 
 // What Format::kHalves multiplies its numbers by.
@@ -66,6 +68,11 @@ class StoredTile {
 Tile load(const StoredTile& from, const Layout& layout, const std::optional<Tile>& mask = {});
 void store(const StoredTile& to, const Tile& tile, const std::optional<Tile>& mask = {});
 
+// As it lies, by `threads` threads. It finishes as copy_async() does, and `enabled` makes no branch.
+void copy_async(const StoredTile& to, const StoredTile& from, int threads, const Value& enabled);
+
+// A vector that runs along `axis`, repeated along the other. It is aligned as a tile is.
+Tile load_vector(const Pointer& vector, const Layout& layout, Axis axis);
 // vector[index], for each entry of `index`.
 Tile gather(const Pointer& vector, const Tile& index);
 // The reverse. Entries that have the same index must be equal.

@@ -36,6 +36,17 @@ Value across_lanes(Value x, const Layout& layout, Axis axis, const Combine& comb
   return x;
 }
 
+template <class Entry>
+std::vector<Entry> part_of(const std::vector<Entry>& entries, const Layout& whole, const Layout& part, Axis axis, int first) {
+  std::vector<Entry> result;
+  for (int i = 0; i < part.registers(); ++i) {
+    Place<int> place = part.offset(i);
+    place[axis] += first;
+    result.push_back(entries[whole.find(place)]);
+  }
+  return result;
+}
+
 }  // namespace
 
 Tile::Tile(Layout layout, Values entries) : layout_(std::move(layout)), entries_(std::move(entries)) {
@@ -46,15 +57,15 @@ Tile Tile::filled(Kernel& k, const Layout& layout, Type type, const Value& entry
   return {layout, Values(layout.registers(), k.constant(type, entry))};
 }
 
+Tile Tile::of(const Layout& layout, const std::function<Value(int, int)>& entry) {
+  Values entries;
+  for (int i = 0; i < layout.registers(); ++i) entries.push_back(std::apply(entry, layout.offset(i)));
+  return {layout, entries};
+}
+
 Tile Tile::slice(Axis axis, int first, int size) const {
   const Layout part = layout_.shortened(axis, size);
-  Values entries;
-  for (int i = 0; i < part.registers(); ++i) {
-    Place<int> place = part.offset(i);
-    place[axis] += first;
-    entries.push_back(entries_[layout_.find(place)]);
-  }
-  return {part, entries};
+  return {part, part_of(entries_, layout_, part, axis, first)};
 }
 
 Tile Tile::to(Type type) const {
@@ -63,6 +74,10 @@ Tile Tile::to(Type type) const {
 
 Tile row_index(Kernel& k, const Layout& layout) { return index_along(k, layout, kRows); }
 Tile column_index(Kernel& k, const Layout& layout) { return index_along(k, layout, kColumns); }
+
+Tile broadcast(const Tile& tile, Axis axis, const Layout& layout) {
+  return Tile::of(layout, [&](int row, int column) { return axis == kRows ? tile.at(0, column) : tile.at(row, 0); });
+}
 
 Tile map_entries(const std::vector<Tile>& tiles, const std::function<Value(const Values&)>& function) {
   const Layout& layout = tiles.at(0).layout();
@@ -109,6 +124,14 @@ Tile reduce(const Tile& tile, Axis axis, const Combine& combine) {
 
 TileVariable::TileVariable(const Tile& initial) : layout_(initial.layout()) {
   for (const Value& entry : initial.entries()) entries_.emplace_back(entry);
+}
+
+TileVariable::TileVariable(Layout layout, std::vector<Variable> entries)
+    : layout_(std::move(layout)), entries_(std::move(entries)) {}
+
+TileVariable TileVariable::slice(Axis axis, int first, int size) const {
+  const Layout part = layout_.shortened(axis, size);
+  return {part, part_of(entries_, layout_, part, axis, first)};
 }
 
 Tile TileVariable::operator*() const {

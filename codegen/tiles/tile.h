@@ -16,6 +16,8 @@ class Tile {
  public:
   Tile(Layout layout, Values entries);
   static Tile filled(Kernel& k, const Layout& layout, Type type, const Value& entry);
+  // `entry` gets each of the thread's offsets from its origin.
+  static Tile of(const Layout& layout, const std::function<Value(int row, int column)>& entry);
 
   const Layout& layout() const { return layout_; }
   const Values& entries() const { return entries_; }
@@ -38,6 +40,10 @@ class Tile {
 
 Tile row_index(Kernel& k, const Layout& layout);
 Tile column_index(Kernel& k, const Layout& layout);
+
+// A tile that is the same all along `axis`, in a layout of any size on that axis. Its threads must lie along
+// the other axis as the tile's do.
+Tile broadcast(const Tile& tile, Axis axis, const Layout& layout);
 
 // Applies `function` to the entries at each place of `tiles`, which have one layout.
 Tile map_entries(const std::vector<Tile>& tiles, const std::function<Value(const Values&)>& function);
@@ -118,8 +124,13 @@ class TileVariable {
 
   Tile operator*() const;
   void set(const Tile& tile) const;
+  const Layout& layout() const { return layout_; }
+  // Assigning to it assigns to a part of this one.
+  TileVariable slice(Axis axis, int first, int size) const;
 
  private:
+  TileVariable(Layout layout, std::vector<Variable> entries);
+
   Layout layout_;
   std::vector<Variable> entries_;
 };
