@@ -24,7 +24,7 @@ constexpr int64_t kMostTypicalElements = int64_t{1} << 30;
 
 const std::vector<Template>& all_templates() {
   static const std::vector<Template> templates = {registers_template(), strip_template(),
-                                                  wide_template(),      streaming_template(),
+                                                  wide_template(),      narrow_template(),
                                                   blocked_template(),   general_template()};
   return templates;
 }

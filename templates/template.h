@@ -31,7 +31,7 @@ struct Template {
 Template registers_template();
 Template strip_template();
 Template wide_template();
-Template streaming_template();
+Template narrow_template();
 Template blocked_template();
 // It takes the problems that is_general() names, whole. Of the others, only registers takes any of those.
 Template general_template();

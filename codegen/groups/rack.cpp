@@ -7,7 +7,9 @@ namespace {
 
 int run_of(const StoredTile& tile) { return 16 / size_bytes(tile.element()); }
 
-Pointer lanes_run(const StoredTile& tile) { return tile.address({0, 0}) + lane_index(tile.kernel()) * run_of(tile); }
+Pointer lanes_run(const StoredTile& tile) {
+  return tile.address({0, 0}) + lane_index(tile.kernel()) * run_of(tile);
+}
 
 }  // namespace
 
@@ -21,15 +23,18 @@ Rack::Rack(const StoredFactor& first, int slots)
   transposed_.pin();
   const StoredTile& tile = first.tile();
   // Then a lane reads the very bytes that it copies, which saves a register.
-  const bool reads_in_order = tile.format() == Format::kHalves && tile.contiguous_axis() == kRows && tile.size(kRows) == 16;
+  const bool reads_in_order =
+      tile.format() == Format::kHalves && tile.contiguous_axis() == kRows && tile.size(kRows) == 16;
   copy_to_ = reads_in_order ? upright_.address() : pinned(lanes_run(tile));
 }
 
 Rack::Fetch Rack::source(const StoredFactor& first, const Value& policy) const {
-  return [this, policy, start = lanes_run(first.tile()), step = 32 * run_of(first.tile())](int slot, const Value& index, const Value& enabled) {
+  return [this, policy, start = lanes_run(first.tile()), step = 32 * run_of(first.tile())](
+             int slot, const Value& index, const Value& enabled) {
     const Pointer from = start + index * tile_elements_;
     for (int done = 0; done < tile_elements_; done += step)
-      copy_async(copy_to_ + (slot * tile_elements_ + done), from + done, {.enabled = enabled, .policy = policy});
+      copy_async(copy_to_ + (slot * tile_elements_ + done), from + done,
+                 {.enabled = enabled, .policy = policy});
   };
 }
 

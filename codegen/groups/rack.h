@@ -4,11 +4,12 @@
 
 namespace qrjit::codegen {
 
-// A warp's own slots in shared memory, for right factors that it fetches from global memory and may use several
-// times. No barrier of the block guards them. Its addresses are pinned(), for loops that are short of registers.
+// A warp's own slots in shared memory, for right factors that it fetches from global memory and may use
+// several times. No barrier of the block guards them. Its addresses are pinned(), for loops that are short of
+// registers.
 //
-// Slots are refilled in rounds, first to last. Each slot of a round ends with end_slot(), fetched or not, so that
-// wait() can count them.
+// Slots are refilled in rounds, first to last. Each slot of a round ends with end_slot(), fetched or not, so
+// that wait() can count them.
 class Rack {
  public:
   Rack(const StoredFactor& first, int slots);

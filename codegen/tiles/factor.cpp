@@ -59,7 +59,8 @@ Factor load_left(const StoredFactor& from) {
   const Layout layout = Layout::fragments(tile.size(kRows), tile.size(kColumns), 1);
   if (tile.format() != Format::kHalves) return {load(tile, layout), 1};
   const Value lane = lane_index(tile.kernel());
-  const Value line = lane / 8 % 2 * tile.block_stride(kRows) + lane / 16 * tile.block_stride(kColumns) + lane % 8 * 4;
+  const Value line =
+      lane / 8 % 2 * tile.block_stride(kRows) + lane / 16 * tile.block_stride(kColumns) + lane % 8 * 4;
   Values words;
   for (int i = 0; i < layout.registers(); i += 8) {
     const Pointer start = tile.address({0, 0}, layout.offset(i)) + line;

@@ -7,8 +7,8 @@
 namespace qrjit::codegen {
 
 struct Factor {
-  // `tile` is laid out as a left or a right factor of dot(). Halves hold it times `scale`, a power of two that
-  // should bring its largest entry near 2^15. Other formats hold it as it is.
+  // `tile` is laid out as a left or a right factor of dot(). Halves hold it times `scale`, a power of two
+  // that should bring its largest entry near 2^15. Other formats hold it as it is.
   static Factor of(const Tile& tile, Format format, double scale = 1);
 
   // The transpose of a left factor is a right factor.

@@ -31,10 +31,10 @@ void store(const GlobalMatrix& to, const Tile& tile, const std::optional<Tile>& 
 // to its size, and lie wholly inside the matrix or outside it.
 Tile load_runs(const GlobalMatrix& from, const Layout& layout, int run);
 void store_runs(const GlobalMatrix& to, const Tile& tile, int run);
-// The same accesses as a copy that finishes as copy_async() does. `thread` is the thread's number, which may be
-// pinned(), and `policy` is from cache_policy().
-void copy_runs_async(const StoredTile& to, const GlobalMatrix& from, int threads, int run, const Value& thread,
-                     const std::optional<Value>& policy = {});
+// The same accesses as a copy that finishes as copy_async() does. `thread` is the thread's number, which may
+// be pinned(), and `policy` is from cache_policy().
+void copy_runs_async(const StoredTile& to, const GlobalMatrix& from, int threads, int run,
+                     const Value& thread, const std::optional<Value>& policy = {});
 
 // Coalesced copies by `threads` threads, 16 bytes at a time where the device finds that it can. The first
 // finishes as copy_async() does.

@@ -11,9 +11,10 @@
 //   rows 12-15          3   7  11     31 | 3
 //   rows 16-19          0   4   8     28 | 0
 //
-// A thread's rows are runs of four, which suits a column-major matrix, and the tile is a left factor's transpose
-// too. Two shapes have a name. A *row* is four rows high, so a thread has one entry for each of its columns: the
-// quad's four parts of a sum, or one number four times. A *column* is eight columns wide, all of them equal.
+// A thread's rows are runs of four, which suits a column-major matrix, and the tile is a left factor's
+// transpose too. Two shapes have a name. A *row* is four rows high, so a thread has one entry for each of its
+// columns: the quad's four parts of a sum, or one number four times. A *column* is eight columns wide, all of
+// them equal.
 namespace qrjit::codegen {
 
 // `rows` is 4 or a multiple of 16.

@@ -147,7 +147,8 @@ Tile load_vector(const Pointer& vector, const Layout& layout, Axis axis) {
   return Tile::of(layout, [&](int row, int column) {
     const int index = axis == kRows ? row : column;
     const int first = index - index % run;
-    if (!runs.contains(first)) runs[first] = run > 1 ? (mine + first).load(run) : Values{(mine + first).load()};
+    if (!runs.contains(first))
+      runs[first] = run > 1 ? (mine + first).load(run) : Values{(mine + first).load()};
     return runs[first][index - first];
   });
 }

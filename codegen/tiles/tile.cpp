@@ -37,7 +37,8 @@ Value across_lanes(Value x, const Layout& layout, Axis axis, const Combine& comb
 }
 
 template <class Entry>
-std::vector<Entry> part_of(const std::vector<Entry>& entries, const Layout& whole, const Layout& part, Axis axis, int first) {
+std::vector<Entry> part_of(const std::vector<Entry>& entries, const Layout& whole, const Layout& part,
+                           Axis axis, int first) {
   std::vector<Entry> result;
   for (int i = 0; i < part.registers(); ++i) {
     Place<int> place = part.offset(i);
@@ -76,7 +77,8 @@ Tile row_index(Kernel& k, const Layout& layout) { return index_along(k, layout, 
 Tile column_index(Kernel& k, const Layout& layout) { return index_along(k, layout, kColumns); }
 
 Tile broadcast(const Tile& tile, Axis axis, const Layout& layout) {
-  return Tile::of(layout, [&](int row, int column) { return axis == kRows ? tile.at(0, column) : tile.at(row, 0); });
+  return Tile::of(layout,
+                  [&](int row, int column) { return axis == kRows ? tile.at(0, column) : tile.at(row, 0); });
 }
 
 Tile map_entries(const std::vector<Tile>& tiles, const std::function<Value(const Values&)>& function) {

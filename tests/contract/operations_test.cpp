@@ -59,7 +59,7 @@ TEST(Qr, OfOneStripOrWithTeams) {
 }
 
 TEST(Qr, IsComposedWithHInQOrROrTheWorkspace) {
-  expect_right({"1x1030x9 op=qr positive=1 config=streaming", "1x1030x9 op=qr mode=r config=streaming",
+  expect_right({"1x1030x9 op=qr positive=1 config=blocked", "1x1030x9 op=qr mode=r config=blocked",
                 "2x50x9 op=qr mode=complete config=registers"});
 }
 
@@ -98,11 +98,10 @@ TEST(Reflectors, FormQAndMultiplyOnEitherSide) {
 }
 
 TEST(Reflectors, WorkInPlace) {
-  for (const char* text :
-       {"5x9x7 op=orgqr k=3 in=col,9,63", "1x9x7 op=orgqr k=1 in=col,12 out=col,12",
-        "2x80x70 op=orgqr k=20 in=col,80,5600 config=registers", "1x90x70 op=orgqr in=col",
-        "3x9x70 op=ormqr k=5 operand=col", "1x70x37 op=ormqr side=right out=row",
-        "1x1030x19 op=orgqr in=col config=streaming", "1x1030x11 in=col config=streaming"}) {
+  for (const char* text : {"5x9x7 op=orgqr k=3 in=col,9,63", "1x9x7 op=orgqr k=1 in=col,12 out=col,12",
+                           "2x80x70 op=orgqr k=20 in=col,80,5600 config=registers", "1x90x70 op=orgqr in=col",
+                           "3x9x70 op=ormqr k=5 operand=col", "1x70x37 op=ormqr side=right out=row",
+                           "1x2100x3 op=ormqr k=9 operand=col config=narrow"}) {
     EXPECT_EQ(Job(problem_of(text), kDense, 1).run(options_of(text), true).failure(), "") << text;
   }
 }
@@ -111,7 +110,7 @@ TEST(Reflectors, WorkInPlace) {
 // ignored. Each v here is far outside FP16's range in one direction, and its tau in the other.
 TEST(Reflectors, MayBeAnyNumbers) {
   for (const char* text : {"2x12x9 op=orgqr", "1x70x40 op=orgqr", "1x70x9 op=ormqr k=40 transpose=1",
-                           "1x1030x9 op=ormqr k=6 config=streaming"}) {
+                           "1x2100x9 op=ormqr k=6 config=narrow"}) {
     Job job(problem_of(text), kDense);
     const auto scale = [](int64_t j) { return j % 3 == 0 ? 1e6 : j % 3 == 1 ? 1e-9 : 1; };
     for_entries(job, kInput, [&](int64_t b, int64_t i, int64_t j) {
@@ -136,25 +135,21 @@ TEST(Reflectors, MayBePlainRandomNumbers) {
   }
 }
 
-TEST(Streaming, TakesEveryOperation) {
-  expect_right({"1x4500x19 config=streaming:team=2", "3x1030x3 in=col out=row config=streaming",
-                "1x2100x11 type=f64 config=streaming:team=2",
-                "1x2100x11 op=orgqr k=9 config=streaming:team=2",
-                "2x1030x3 op=ormqr k=6 transpose=1 config=streaming",
-                "1x9x1027 op=ormqr k=5 side=right type=f64 config=streaming"});
-  for (const Family family : all_families()) expect_right({"1x1030x11 config=streaming"}, {family, 2});
+TEST(Narrow, MultipliesEitherWayInBothTypes) {
+  expect_right({"2x4100x3 op=ormqr k=6 transpose=1 config=narrow:team=2",
+                "1x2050x1 op=ormqr k=30 in=col config=narrow",
+                "1x2070x17 op=ormqr k=14 out=row portable=1 config=narrow",
+                "1x9x2051 op=ormqr k=17 side=right transpose=1 type=f64 config=narrow",
+                "1x20500x2 op=ormqr k=1 type=f64 config=narrow:team=10"});
 }
 
-TEST(Streaming, GuardsTinyTailsAndExtremeScales) {
-  const char* text = "1x1030x11 config=streaming";
-  Job job(problem_of(text), {Family::kUpperTriangular});
-  job.set(kInput, 0, 2, 2, 1e-30);
-  job.set(kInput, 0, 1029, 2, -1e-31);
-  job.set(kInput, 0, 900, 0, 1e-30);
-  for (int64_t i = 0; i < 1030; ++i) {
-    job.set(kInput, 0, i, 5, 1e35 * std::sin(i));
-    job.set(kInput, 0, i, 9, 1e-35 * std::cos(i));
-    job.set(kInput, 0, i, 6, 0);
+TEST(Narrow, TakesColumnsOfExtremeScales) {
+  const char* text = "1x2100x4 op=ormqr k=5 transpose=1 config=narrow";
+  Job job(problem_of(text), kDense);
+  for (int64_t i = 0; i < 2100; ++i) {
+    job.set(kOperand, 0, i, 1, 1e36 * std::sin(i));
+    job.set(kOperand, 0, i, 2, 1e-36 * std::cos(i));
+    job.set(kOperand, 0, i, 3, 0);
   }
   EXPECT_EQ(job.run(options_of(text)).failure(), "");
 }

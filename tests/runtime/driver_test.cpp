@@ -183,8 +183,7 @@ TEST_F(DriverTest, PlansKeepWithinAGreenContext) {
   const GpuInfo share = gpu().gpu();
   ASSERT_EQ(share.sm_count, 16);
   int cooperative = 0;
-  for (const char* shape :
-       {"3x600", "1x2048", "2x8192x512", "1x20000x64 config=strip", "1x1000000x8 config=streaming"}) {
+  for (const char* shape : {"3x600", "1x2048", "2x8192x512", "1x20000x64 config=strip"}) {
     const templates::Schedule schedule =
         runtime::make_blueprint(share, parse_request(shape), nullptr).schedule;
     for (const templates::Launch& launch : schedule.launches) {

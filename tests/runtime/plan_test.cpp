@@ -118,6 +118,23 @@ TEST_F(PlanTest, WhatTheFirstReleasePrintedStillGivesAPlan) {
   }
 }
 
+TEST_F(PlanTest, TallProductsWithQKeepTheWorkspaceLimit) {
+  for (const char* gpu : {"H100", "sm_86"}) {
+    for (const int64_t k : {1, 8, 17, 31, 32, 70}) {
+      for (const int64_t n : {1, 14, 31, 70}) {
+        for (const std::string op : {"ormqr", "orgqr"}) {
+          if (op == "orgqr" && n < k) continue;
+          const std::string text = "2x3000000x" + std::to_string(n) + " op=" + op + " k=" + std::to_string(k);
+          const PlanRequest request = parse_request(text);
+          const int64_t input_bytes = 2 * 3000000 * (op == "ormqr" ? n + k : n) * 4;
+          EXPECT_LE(describe_plan(find_gpu(gpu), request.problem).workspace_bytes, input_bytes + (32 << 20))
+              << text;
+        }
+      }
+    }
+  }
+}
+
 TEST_F(PlanTest, AChildForkedDuringACompilationCanLoadThatKernel) {
   const Device device(DeviceKind::kSimulator);
   std::promise<void> compiling;
