@@ -61,8 +61,12 @@ void sum_narrow_parts(Kernel& k, const NarrowGeometry& geometry, const NarrowPar
         load_v(p, matrix, row, warp.fragments(geometry.reflectors, geometry.rows).t()).to(Type::kF64);
     const Tile c =
         load(p.c.of(matrix, p.m, p.n).from(row, 0), Layout::right_fragments(geometry.rows, geometry.columns));
-    vv.set(*vv + dot(v.t(), v));
-    vc.set(*vc + dot(v.t(), c));
+    // FP64 input has no digits to spare for one long sum.
+    const auto add = [&](const TileVariable& sum, const Tile& right) {
+      sum.set(geometry.element == Type::kF64 ? *sum + dot(v.t(), right) : dot_onto(*sum, v.t(), right));
+    };
+    add(vv, v);
+    add(vc, c);
   });
   store_sum(warp, v_products(geometry, p, k.block()), *vv);
   store_sum(warp, c_products(geometry, p, k.block()), *vc);

@@ -83,7 +83,7 @@ NarrowGeometry::NarrowGeometry(const Problem& problem, const Config& config)
     : element(value_type(problem.scalar)),
       reflectors(padded(problem.reflectors)),
       columns(padded(problem.n)),
-      rows(element == Type::kF32 ? 32 : 16),
+      rows(element == Type::kF32 && reflectors + columns == 32 ? 32 : 16),
       team(config.params.at("team")),
       transpose(problem.transpose) {}
 
