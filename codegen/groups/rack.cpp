@@ -7,8 +7,27 @@ namespace {
 
 int run_of(const StoredTile& tile) { return 16 / size_bytes(tile.element()); }
 
-Pointer lanes_run(const StoredTile& tile) {
-  return tile.address({0, 0}) + lane_index(tile.kernel()) * run_of(tile);
+// A lane copies the very halves whose address it gives when it reads them, which saves a register.
+Pointer lanes_start(const StoredTile& tile) {
+  return tile.address({0, 0}) +
+         (tile.format() == Format::kHalves ? square_offset(tile) : lane_index(tile.kernel()) * run_of(tile));
+}
+
+// From there, in elements.
+std::vector<int> copy_offsets(const StoredTile& tile) {
+  std::vector<int> offsets;
+  if (tile.format() != Format::kHalves) {
+    for (int done = 0; done < tile.size(kRows) * tile.size(kColumns); done += 32 * run_of(tile))
+      offsets.push_back(done);
+    return offsets;
+  }
+  for (int column = 0; column < tile.size(kColumns); column += 16) {
+    for (int row = 0; row < tile.size(kRows); row += 16) {
+      const int square = row / 8 * tile.block_stride(kRows) + column / 8 * tile.block_stride(kColumns);
+      offsets.insert(offsets.end(), {square, square + tile.low_offset()});
+    }
+  }
+  return offsets;
 }
 
 }  // namespace
@@ -21,19 +40,17 @@ Rack::Rack(const StoredFactor& first, int slots)
       transposed_(first.t()) {
   upright_.pin();
   transposed_.pin();
-  const StoredTile& tile = first.tile();
-  // Then a lane reads the very bytes that it copies, which saves a register.
-  const bool reads_in_order =
-      tile.format() == Format::kHalves && tile.contiguous_axis() == kRows && tile.size(kRows) == 16;
-  copy_to_ = reads_in_order ? upright_.address() : pinned(lanes_run(tile));
+  copy_to_ = first.tile().format() == Format::kHalves ? upright_.address(0, {0, 0})
+                                                      : pinned(lanes_start(first.tile()));
 }
 
 Rack::Fetch Rack::source(const StoredFactor& first, const Value& policy) const {
-  return [this, policy, start = lanes_run(first.tile()), step = 32 * run_of(first.tile())](
-             int slot, const Value& index, const Value& enabled) {
+  const Pointer start = lanes_start(first.tile());
+  const std::vector<int> offsets = copy_offsets(first.tile());
+  return [=, this](int slot, const Value& index, const Value& enabled) {
     const Pointer from = start + index * tile_elements_;
-    for (int done = 0; done < tile_elements_; done += step)
-      copy_async(copy_to_ + (slot * tile_elements_ + done), from + done,
+    for (const int offset : offsets)
+      copy_async(copy_to_ + (slot * tile_elements_ + offset), from + offset,
                  {.enabled = enabled, .policy = policy});
   };
 }

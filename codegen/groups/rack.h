@@ -12,6 +12,7 @@ namespace qrjit::codegen {
 // that wait() can count them.
 class Rack {
  public:
+  // A tile's sizes are multiples of 16.
   Rack(const StoredFactor& first, int slots);
 
   // Starts to copy tile `index` to a slot, as it lies. `enabled` makes no branch.

@@ -1,7 +1,5 @@
 #include "codegen/tiles/factor.h"
 
-#include <map>
-
 #include "codegen/core/error.h"
 #include "codegen/core/kernel.h"
 #include "codegen/primitives/mma.h"
@@ -13,9 +11,17 @@ namespace {
 
 double scale_in(Format format, double scale) { return format == Format::kHalves ? scale : 1; }
 
-// How many registers of Layout::right_fragments() one instruction fills.
-int registers_per_load(const StoredTile& tile) {
-  return tile.format() == Format::kHalves ? 4 : tile.contiguous_axis() == kRows ? 2 : 1;
+// Whether one instruction reads the high halves of 16x16 entries, and the next the low ones. Otherwise one
+// reads both of 16x8, and where registers are short ptxas then runs one chain of products after the other.
+bool reads_squares(const StoredTile& tile) {
+  return tile.format() == Format::kHalves && tile.size(kColumns) % 16 == 0;
+}
+
+// Neighbours in a row are not neighbours in the tensor cores' registers. If they were loaded together, ptxas
+// would move them into place again for every product.
+Tile load_singly(const StoredTile& from, const Layout& layout) {
+  const Place<Value> origin = layout.origin(from.kernel());
+  return Tile::of(layout, [&](int row, int column) { return from.address(origin, {row, column}).load(); });
 }
 
 }  // namespace
@@ -54,16 +60,18 @@ void store(const StoredFactor& to, const Factor& factor) {
 
 void store(const StoredFactor& to, const Tile& tile) { store(to, to.encode(tile)); }
 
+Value square_offset(const StoredTile& halves) {
+  const Value lane = lane_index(halves.kernel());
+  return lane / 8 % 2 * halves.block_stride(kRows) + lane / 16 * halves.block_stride(kColumns) + lane % 8 * 4;
+}
+
 Factor load_left(const StoredFactor& from) {
   const StoredTile& tile = from.tile();
   const Layout layout = Layout::fragments(tile.size(kRows), tile.size(kColumns), 1);
-  if (tile.format() != Format::kHalves) return {load(tile, layout), 1};
-  const Value lane = lane_index(tile.kernel());
-  const Value line =
-      lane / 8 % 2 * tile.block_stride(kRows) + lane / 16 * tile.block_stride(kColumns) + lane % 8 * 4;
+  if (tile.format() != Format::kHalves) return {load_singly(tile, layout), 1};
   Values words;
   for (int i = 0; i < layout.registers(); i += 8) {
-    const Pointer start = tile.address({0, 0}, layout.offset(i)) + line;
+    const Pointer start = tile.address({0, 0}, layout.offset(i)) + square_offset(tile);
     const auto high = load_blocks(start, tile.contiguous_axis() == kRows);
     const auto low = load_blocks(start + tile.low_offset(), tile.contiguous_axis() == kRows);
     for (int block = 0; block < 4; ++block) words.insert(words.end(), {high[block], low[block]});
@@ -73,48 +81,64 @@ Factor load_left(const StoredFactor& from) {
 
 Factor load_right(const StoredFactor& from) { return RightFactors(from).load(0); }
 
-// Every format repeats after eight lines, and halves after eight entries of a line too.
 RightFactors::RightFactors(const StoredFactor& first)
     : first_(first), layout_(Layout::right_fragments(first.tile().size(kRows), first.tile().size(kColumns))) {
   const StoredTile& tile = first.tile();
-  const bool in_halves = tile.format() == Format::kHalves;
-  std::map<Place<int>, int> known;
-  for (int i = 0; i < layout_.registers(); i += registers_per_load(tile)) {
-    Place<int> near = layout_.offset(i);
-    int elements = 0;
-    for (const Axis axis : {kRows, kColumns}) {
-      if (axis == tile.contiguous_axis() && !in_halves) continue;
-      elements += near[axis] / 8 * tile.block_stride(axis);
-      near[axis] %= 8;
-    }
-    if (known.try_emplace(near, static_cast<int>(addresses_.size())).second) {
-      addresses_.push_back(in_halves ? tile.address({0, 0}) + right_halves_offset(tile)
-                                     : tile.address(layout_.origin(tile.kernel()), near));
-    }
-    accesses_.push_back({known[near], elements});
+  if (tile.format() == Format::kHalves) {
+    addresses_[{0, 0}] =
+        tile.address({0, 0}) + (reads_squares(tile) ? square_offset(tile) : right_halves_offset(tile));
+    return;
+  }
+  for (int i = 0; i < layout_.registers(); i += tile.contiguous_axis() == kRows ? 2 : 1) {
+    const Place<int> place = near(layout_.offset(i));
+    if (!addresses_.contains(place)) addresses_[place] = tile.address(layout_.origin(tile.kernel()), place);
   }
 }
 
+// Every format repeats after eight lines, and halves after eight entries of a line too.
+Place<int> RightFactors::near(Place<int> place) const {
+  const StoredTile& tile = first_.tile();
+  place[other(tile.contiguous_axis())] %= 8;
+  if (tile.format() == Format::kHalves) place[tile.contiguous_axis()] %= 8;
+  return place;
+}
+
+Pointer RightFactors::address(int tiles_on, const Place<int>& place) const {
+  const StoredTile& tile = first_.tile();
+  int elements = tiles_on * tile.size(kRows) * tile.size(kColumns);
+  for (const Axis axis : {kRows, kColumns})
+    elements += (place[axis] - near(place)[axis]) / 8 * tile.block_stride(axis);
+  return addresses_.at(near(place)) + elements;
+}
+
 void RightFactors::pin() {
-  for (Pointer& address : addresses_) address = pinned(address);
+  for (auto& [place, address] : addresses_) address = pinned(address);
 }
 
 Factor RightFactors::load(int tiles_on) const {
   const StoredTile& tile = first_.tile();
-  Values words;
-  for (const Access& access : accesses_) {
-    const Pointer from =
-        addresses_[access.address] + (access.elements + tiles_on * tile.size(kRows) * tile.size(kColumns));
-    Values part;
-    if (tile.format() == Format::kHalves) {
-      const auto blocks = load_blocks(from, tile.contiguous_axis() == kColumns);
-      part = {blocks[0], blocks[2], blocks[1], blocks[3]};
+  const bool transposes = tile.contiguous_axis() == kColumns;
+  std::map<Place<int>, Value> words;
+  const auto read = [&](int row, int column) {
+    const Pointer from = address(tiles_on, {row, column});
+    if (reads_squares(tile)) {
+      for (int part = 0; part < 2; ++part) {
+        const auto blocks = load_blocks(from + part * tile.low_offset(), transposes);
+        for (int i = 0; i < 4; ++i) words[{row + i % 2 * 8 + part, column + i / 2 * 8}] = blocks[i];
+      }
+    } else if (tile.format() == Format::kHalves) {
+      const auto blocks = load_blocks(from, transposes);
+      for (int i = 0; i < 4; ++i) words[{row + i % 2 * 8 + i / 2, column}] = blocks[i];
     } else {
-      part = registers_per_load(tile) == 2 ? from.load(2) : Values{from.load()};
+      const Values run = transposes ? Values{from.load()} : from.load(2);
+      for (int i = 0; i < std::ssize(run); ++i) words[{row + i, column}] = run[i];
     }
-    words.insert(words.end(), part.begin(), part.end());
-  }
-  return {{layout_, words}, first_.scale()};
+  };
+  const Tile all = Tile::of(layout_, [&](int row, int column) {
+    if (!words.contains({row, column})) read(row, column);
+    return words.at({row, column});
+  });
+  return {all, first_.scale()};
 }
 
 }  // namespace qrjit::codegen

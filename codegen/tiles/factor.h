@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "codegen/tiles/stored_tile.h"
 
 // Factors of one warp's products, already in the form that the tensor cores take. A factor that is used
@@ -47,6 +49,9 @@ class StoredFactor {
 void store(const StoredFactor& to, const Factor& factor);
 void store(const StoredFactor& to, const Tile& tile);
 
+// In words, from 16x16 entries to the 16 bytes of their high halves that the lane reads.
+Value square_offset(const StoredTile& halves);
+
 // Both read shared memory.
 Factor load_left(const StoredFactor& from);
 Factor load_right(const StoredFactor& from);
@@ -59,20 +64,16 @@ class RightFactors {
   // Keeps those addresses in registers. See pinned().
   void pin();
   Factor load(int tiles_on) const;
-  // For halves, the only address.
-  const Pointer& address() const { return addresses_.at(0); }
+  // Where the lane starts to read the entries at `place`.
+  Pointer address(int tiles_on, const Place<int>& place) const;
 
  private:
-  // An instruction reads so many elements beyond one of the addresses.
-  struct Access {
-    int address;
-    int elements;
-  };
+  // The place whose address differs from this one's by a constant.
+  Place<int> near(Place<int> place) const;
 
   StoredFactor first_;
   Layout layout_;
-  std::vector<Pointer> addresses_;
-  std::vector<Access> accesses_;
+  std::map<Place<int>, Pointer> addresses_;
 };
 
 }  // namespace qrjit::codegen

@@ -56,7 +56,7 @@ Tile partial_dots(const Tile& column, const Tile& tile) {
   // Enough independent sums to cover the latency of a multiply-add.
   const int chains = tile.size(kColumns) > 16 && count < 16 ? 1 : tile.size(kColumns) > 8 ? 2 : 4;
   return fold_columns(tile, [&](const Values& y) {
-    Values sums(chains);
+    Values sums(std::min(chains, count));
     for (int i = count - 1; i >= 0; --i) {
       Value& sum = sums[i % chains];
       sum = i + chains >= count ? x[i] * y[i] : fma(x[i], y[i], sum);
