@@ -71,6 +71,11 @@ class MatrixView {
 
   // The thread's view of one column, from `first_row` down.
   MatrixColumn column(const Value& index, const Value& first_row) const;
+  // Of one matrix, for moving tiles.
+  GlobalMatrix global() const {
+    return {
+        data_, ld_, {shape_.rows, shape_.columns}, shape_.order == Order::kColumnMajor ? kRows : kColumns};
+  }
   // One entry, with no check of the edges.
   Pointer at(const Value& row, const Value& column) const;
 

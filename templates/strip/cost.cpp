@@ -55,7 +55,8 @@ Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
                                                     : 0;
   const double updates = geometry.strips * panels - skipped;
   const double published = geometry.inherits_panels ? 0 : geometry.published_panels;
-  const double words = size_bytes(geometry.precision.element()) / 4.0;
+  const double words = size_bytes(geometry.element) / 4.0;
+  const double tensor_cost = geometry.format == Format::kHalves ? 1 : 3;
   const double wide = geometry.width / 32.0;
   const auto slots_at = [&](double panel) {
     const double tiles = geometry.row_tiles - panel * geometry.width_tiles();
@@ -65,8 +66,7 @@ Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
   const double update_slots = slots_at((panels - 1) / (geometry.strips < 2 * panels ? 3 : 2));
 
   const Effort exchange{exchange_cycles(geometry), 0};
-  const Effort tile = Effort{260, 80} * (wide * words) +
-                      Effort{300, 220} * (wide * wide * geometry.precision.relative_cost());
+  const Effort tile = Effort{260, 80} * (wide * words) + Effort{300, 220} * (wide * wide * tensor_cost);
   // The updates have the fewest registers to spare, so spills land there.
   const Effort update = (Effort{500, 100} + Effort{700, 300} * wide + tile * update_slots + exchange * 2) *
                         (1 + 0.1 * geometry.spilled_registers);

@@ -22,27 +22,8 @@ namespace qrjit::templates {
 namespace {
 
 // The strip's tile with zeros in place of V.
-TileValues r_tile(const StripGeometry& geometry, const Strip& strip, int slot) {
-  TileValues tile = strip.values(slot);
-  const Diagonal diagonal(geometry, strip);
-  for (int group = 0; group < geometry.groups(); ++group) {
-    for (int row = 0; row < MatrixView::kRun; ++row) {
-      const Value is_above = strip.tile(slot) < strip.diagonal_tile();
-      const Value in_r =
-          slot < geometry.diagonal_slots() ? is_above | !diagonal.has_below(slot, group, row) : is_above;
-      tile[group][row] = where(in_r, tile[group][row], 0);
-    }
-  }
-  return tile;
-}
-
-void store_taus(const Team& team, const StripGeometry& geometry, const Strip& strip, const Values& taus,
-                const Pointer& to) {
-  const Value group = team.lane % 4;
-  const Value column = strip.index() * geometry.width + strip.column(0) + group * kGroupColumns;
-  team.k.if_then((team.rank == 0) & (team.warp == 0) & (group < geometry.groups()) &
-                     (column < geometry.sizes.reflectors),
-                 [&] { (to + column).store(pick(taus, group)); });
+Tile r_tile(const StripGeometry& geometry, const Strip& strip, int slot) {
+  return where(Diagonal::of(geometry, strip, slot).below & strip.is_in_panel(slot), 0, *strip.slot(slot));
 }
 
 }  // namespace
@@ -81,8 +62,8 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
     const auto clear_the_way = [&] {
       if (geometry.largest.strips == 1) return;
       store_strip(team, geometry, strip, h, leaves_early, [&](int slot) {
-        TileValues tile = times(strip.values(slot), strip.inverse_scales());
-        strip.clear(slot);
+        Tile tile = strip.unscaled(slot);
+        strip.slot(slot).set(Tile::filled(k, tile.layout(), tile.type(), 0));
         return tile;
       });
     };
@@ -92,7 +73,7 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
       top.emplace(team, geometry, strip, parameters.a.matrix(task.matrix), parameters.h.matrix(task.matrix),
                   parameters.tau_of(task.matrix));
     const auto scale_and_peel = [&] {
-      const Values scales = strip.scale(worker.exchange(), top ? top->entries() : Values{});
+      const Tile scales = strip.scale(worker.exchange(), top ? std::optional(top->entries()) : std::nullopt);
       if (top) top->reflect(worker.exchange(), scales);
     };
 
@@ -101,17 +82,15 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
       early.draw();
       scale_and_peel();
     } else {
-      const BlockUpdate update(team, worker.product(), strip, task.store,
-                               min(task.number, geometry.sizes.panels), Direction::kForward);
+      const BlockUpdate update(team, worker.sum(), strip, task.store, min(task.number, geometry.sizes.panels),
+                               Direction::kForward);
       scale_and_peel();
       update.run();
       early.draw();
     }
 
-    std::vector<Variable> held_taus;
+    const TileVariable taus(Tile::filled(k, strip.row_layout(), geometry.element, 0));
     const Variable is_factored(k, false);
-    for (int group = 0; group < geometry.groups(); ++group)
-      held_taus.emplace_back(k.constant(geometry.precision.element(), 0));
     if (geometry.uses_gram) {
       early.stage();
       const Value panel_end = (task.number + 1) * geometry.width;
@@ -121,8 +100,7 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
           k.if_then(task.number < geometry.sizes.published_panels,
                     [&] { publish_t(team, elimination, task.store, task.number); });
         };
-        is_factored.set(
-            try_gram_panel(team, geometry, worker.product().reduction(), strip, held_taus, take_t));
+        is_factored.set(try_gram_panel(team, geometry, worker.sum().reduction(), strip, taus, take_t));
       });
       k.if_else(
           *is_factored, [&] { slots_in_the_way.set(0); }, clear_the_way);
@@ -137,25 +115,25 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
           late.stage();
         },
         [&] {
-          k.if_then(geometry.uses_gram ? !*is_factored : Value(true), [&] {
-            const Values made = factor_panel(team, geometry, worker.exchange(), strip);
-            for (int group = 0; group < geometry.groups(); ++group) held_taus[group].set(made[group]);
-          });
-          Values taus;
-          for (const Variable& tau : held_taus) taus.push_back(*tau);
+          k.if_then(geometry.uses_gram ? !*is_factored : Value(true),
+                    [&] { taus.set(factor_panel(team, geometry, worker.exchange(), strip)); });
           late.draw();
-          if (!parameters.r) store_taus(team, geometry, strip, taus, parameters.tau_of(task.matrix) + peeled);
+          if (!parameters.r) {
+            k.if_then((team.rank == 0) & (team.warp == 0), [&] {
+              store(strip.part_of(parameters.tau_of(task.matrix) + peeled, geometry.sizes.reflectors, 1),
+                    *taus);
+            });
+          }
           if (geometry.publishes()) {
             k.if_then(task.number < geometry.sizes.published_panels, [&] {
-              publish_panel(team, worker.product(), strip, taus, task.store, Direction::kForward,
-                            *is_factored);
+              publish_panel(team, worker.sum(), strip, *taus, task.store, Direction::kForward, *is_factored);
             });
           }
           late.stage();
           store_strip(
               team, geometry, strip, h,
               [&](const Value& slot, const Value& tile) { return !leaves_early(slot, tile); },
-              [&](int slot) { return parameters.r ? r_tile(geometry, strip, slot) : strip.values(slot); });
+              [&](int slot) { return parameters.r ? r_tile(geometry, strip, slot) : *strip.slot(slot); });
         });
     if (peeled > 0) store_peeled_rows(team, geometry, strip, parameters.h.matrix(task.matrix));
   });

@@ -21,9 +21,9 @@ bool makes_q(const Problem& problem) {
 // What a thread needs beside the strip, as ptxas reports it. Each slot has its tile's number and addresses,
 // and mail through global memory is polled into registers.
 int working_registers(const StripGeometry& geometry) {
-  const bool wide = geometry.width == 32 || geometry.precision.word() != Type::kF16x2;
-  const bool splits_widely =
-      geometry.width == 32 && geometry.precision.word() == Type::kF32 && geometry.publishes();
+  const bool wide = geometry.width == 32 || geometry.format != Format::kHalves;
+  const bool splits_widely = geometry.width == 32 && geometry.element == Type::kF32 &&
+                             geometry.format != Format::kHalves && geometry.publishes();
   const bool polls = geometry.team.transport == Transport::kGlobal && geometry.publishes();
   return (wide ? 104 : std::max(64, 32 + 4 * geometry.slots)) + (polls ? 24 : 0) + (splits_widely ? 36 : 0);
 }
@@ -62,7 +62,8 @@ StripGeometry::StripGeometry(const Problem& problem, const Gpu& gpu, const Confi
     : StripCounts(problem, config, after_qr),
       is_classed(problem.size_class.has_value()),
       largest(largest_of_class(problem), config, after_qr),
-      precision(problem),
+      element(value_type(problem.scalar)),
+      format(element == Type::kF32 && !problem.full_range ? Format::kHalves : Format::kSwizzled),
       factors(!takes_reflectors(problem)),
       inherits_panels(after_qr),
       uses_gram(factors && config.get("gram") != 0),
@@ -75,10 +76,9 @@ StripGeometry::StripGeometry(const Problem& problem, const Gpu& gpu, const Confi
 
       sm_count(gpu.sm_count),
       cache_bytes(gpu.l2_bytes * 2 / 5),
-      team{.element = precision.element(), .size = config.params.at("team")} {
+      team{.element = element, .size = config.params.at("team")} {
   team.transport = team.size <= gpu.max_cluster_size ? Transport::kCluster : Transport::kGlobal;
 
-  const Type element = precision.element();
   const int strip_registers = slots * width / 2 * size_bytes(element) / 4;
   if (strip_registers > kMaxStripRegisters) return;
   // A peeled reflector takes as many registers as a group of the strip.
@@ -86,17 +86,16 @@ StripGeometry::StripGeometry(const Problem& problem, const Gpu& gpu, const Confi
 
   SharedLayout& shared = team.shared;
 
-  tiles = shared.add(precision.word(), warps * slots * tile_words());
-  column_buffers = shared.add(element, 4 * column_buffer_size());
+  tiles = shared.add(element, warps * slots * tile_words());
+  column_exchange = ColumnExchange::Layout(team, warps, width);
   inverse_scales = shared.add(element, warps * 32);
   any_marked = shared.add(Type::kI32, 1);
-  if (team.size > 1) column_reduction = TeamReduction::Layout(team, 32, 2, team.size <= 16);
   if (has_products()) {
-    t_fragments = shared.add(precision.word(), t_words());
+    t_fragments = shared.add(element, t_words());
     product_partials = shared.add(element, warps * t_words());
-    w_fragments = shared.add(precision.word(), t_words());
+    w_fragments = shared.add(element, t_words());
     // Y can replace W where no two warps share a part of it.
-    y_fragments = warps <= width_tiles() ? w_fragments : shared.add(precision.word(), t_words());
+    y_fragments = warps <= width_tiles() ? w_fragments : shared.add(element, t_words());
     const int lacking_bytes =
         gram_panel_smem_bytes(width, warps) - (shared.bytes() - t_fragments.offset_bytes);
     if (uses_gram && lacking_bytes > 0) shared.add(Type::kI32, lacking_bytes / 4);

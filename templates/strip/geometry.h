@@ -1,8 +1,8 @@
 #pragma once
 
+#include "codegen/groups/column_exchange.h"
+#include "codegen/tiles/stored_tile.h"
 #include "templates/size_class.h"
-#include "templates/strip/precision.h"
-#include "templates/strip/team.h"
 
 namespace qrjit::templates {
 
@@ -50,11 +50,9 @@ struct StripGeometry : StripCounts {
   int groups() const { return width / kGroupColumns; }
   // The slots that can hold a part of the diagonal block.
   int diagonal_slots() const { return std::min(slots, ceil_div(width_tiles(), team_warps())); }
-  // A tile of V, or T, takes one of Precision's words an entry.
+  // A tile of V, or T, takes one word of the element's size an entry.
   int tile_words() const { return kTileRows * width; }
   int t_words() const { return width * width; }
-  // ColumnExchange has four buffers, each with a partial result for every warp and column, and a pivot row.
-  int column_buffer_size() const { return 32 * (round_up(warps, 4) + 1); }
   // Where a panel's copies of T, followed by its tiles of V, lie in the matrix's part of the workspace.
   template <class Index>
   Index panel_offset_words(const Index& panel, const Index& tiles) const {
@@ -70,7 +68,10 @@ struct StripGeometry : StripCounts {
   bool is_classed;
   StripCounts largest;  // Of the size class, or of the matrix if there is none.
   StripSizes sizes;
-  Precision precision;
+  Type element;
+  // Of the tensor cores' factors. Halves run at twice TF32's rate, and are accurate relative to each column's
+  // norm.
+  Format format;
   bool factors;
   bool inherits_panels;
   bool uses_gram;  // See try_gram_panel().
@@ -92,7 +93,6 @@ struct StripGeometry : StripCounts {
   TeamMemory team;
 
   SharedArray tiles;
-  SharedArray column_buffers;
   SharedArray inverse_scales;
   SharedArray any_marked;  // Selection::any_marked(), for which the updates have no register to spare.
   SharedArray t_fragments;
@@ -101,7 +101,7 @@ struct StripGeometry : StripCounts {
   SharedArray y_fragments;
   SharedArray taus;
   SharedArray peeled_rows;
-  TeamReduction::Layout column_reduction;
+  ColumnExchange::Layout column_exchange;
   TeamReduction::Layout product_reduction;
 };
 

@@ -23,7 +23,7 @@ class GramPanel {
         warp_(k_, 1),
         holds_top_((team.rank == 0) & (team.warp < geometry.width_tiles())) {}
 
-  Value run(const std::vector<Variable>& taus, const std::function<void(const Elimination&)>& take_t) const {
+  Value run(const TileVariable& taus, const std::function<void(const Elimination&)>& take_t) const {
     const SharedScope scope(k_, geometry_.t_fragments.offset_bytes);
     const Elimination elimination(k_, Type::kF32, width_);
     const Pointer buffer = warp_.allocate(Type::kF32, width_ * kTileRows);
@@ -37,32 +37,13 @@ class GramPanel {
       take_t(elimination);
       multiply(elimination, StoredTile(buffer, kTileRows, width_, Format::kSwizzled).t());
       k_.if_then(holds_top_, [&] { take_top(elimination); });
-      for (int group = 0; group < geometry_.groups(); ++group)
-        taus[group].set((elimination.taus() + strip_.column(group)).load().to(Type::kF32));
+      taus.set(load_vector(elimination.taus(), taus.layout(), kColumns).to(Type::kF32));
     });
     sync_block(k_);
     return *succeeds;
   }
 
  private:
-  // A tile's transpose, with its rows in the order that makes it the tensor cores' layout.
-  template <class Body>
-  void for_entries(const Body& body) const {
-    const Layout layout = warp_.fragments(width_, kTileRows);
-    for (int i = 0; i < layout.registers(); ++i) {
-      const auto [column, row] = layout.offset(i);
-      body(i, column / kGroupColumns, row / 4 + row % 2);
-    }
-  }
-
-  Tile transposed(int slot) const {
-    Values entries;
-    for_entries([&](int, int group, int row) { entries.push_back(*strip_.at(slot, group, row)); });
-    return {warp_.fragments(width_, kTileRows), entries};
-  }
-
-  Value is_in_panel(int slot) const { return strip_.tile(slot) >= strip_.diagonal_tile(); }
-
   // Of the pair that holds an entry on or below the diagonal. Rows come in twos of equal length.
   static Value pair_index(const Value& row, const Value& column) {
     return (row / 2 + row % 2) * (row / 2 + 1) + column / 2;
@@ -73,8 +54,8 @@ class GramPanel {
     for (int first = 0; first < width_; first += 16)
       bands.emplace_back(Tile::filled(k_, warp_.fragments(16, first + 16), Type::kF64, 0));
     for (int slot = 0; slot < geometry_.slots; ++slot) {
-      k_.if_then(is_in_panel(slot), [&] {
-        const Tile a = transposed(slot).to(Type::kF64);
+      k_.if_then(strip_.is_in_panel(slot), [&] {
+        const Tile a = to_fragments(*strip_.slot(slot)).to(Type::kF64);
         for (int first = 0; first < width_; first += 16) {
           const TileVariable& band = bands[first / 16];
           band.set(dot_onto(*band, a.slice(kRows, first, 16), a.slice(kRows, 0, first + 16).t()));
@@ -104,8 +85,7 @@ class GramPanel {
     sync_block(k_);
     k_.if_then(holds_top_, [&] {
       const StoredTile columns(top, width_, width_, Format::kSwizzled);
-      for (int group = 0; group < geometry_.groups(); ++group)
-        columns.address({strip_.column(group), strip_.first_row()}).store(strip_.values(0)[group]);
+      store(columns.t().slice(kRows, team_.warp * kTileRows, kTileRows), *strip_.slot(0));
     });
     if (reduction_) {
       sync_block(k_);
@@ -164,13 +144,13 @@ class GramPanel {
           load(elimination.packed().t().slice(kRows, first, 16).slice(kColumns, 0, first + 16), layout);
       bands.push_back(where(column_index(k_, layout) <= row_index(k_, layout) + first, band, 0));
     }
-    const Values inverse_scales = strip_.inverse_scales();
+    const Tile inverse_scales = strip_.inverse_scales();
     for (int slot = 0; slot < geometry_.slots; ++slot) {
       k_.if_else(
-          is_in_panel(slot),
+          strip_.is_in_panel(slot),
           [&] {
             sync_warp(k_);
-            store(buffer, transposed(slot));
+            store(buffer, to_fragments(*strip_.slot(slot)));
             sync_warp(k_);
             Values v;
             for (const Tile& band : bands) {
@@ -178,27 +158,23 @@ class GramPanel {
                   dot(band, buffer.slice(kRows, 0, band.size(kColumns))).to(Type::kF32).entries();
               v.insert(v.end(), part.begin(), part.end());
             }
-            for_entries([&](int i, int group, int row) { strip_.at(slot, group, row).set(v[i]); });
+            strip_.slot(slot).set(from_fragments({warp_.fragments(width_, kTileRows), v}));
           },
-          [&] {
-            for_entries([&](int, int group, int row) {
-              strip_.at(slot, group, row).set(*strip_.at(slot, group, row) * inverse_scales[group]);
-            });
-          });
+          [&] { strip_.slot(slot).set(scale_columns(*strip_.slot(slot), inverse_scales)); });
     }
   }
 
   void take_top(const Elimination& elimination) const {
-    const Values inverse_scales = strip_.inverse_scales();
-    for_entries([&](int, int group, int row) {
-      const Place<Value> origin = {strip_.first_row(), strip_.column(0)};
-      const Place<int> offset = {row, group * kGroupColumns};
+    const Tile inverse_scales = strip_.inverse_scales();
+    const Place<Value> origin = strip_.origin();
+    strip_.slot(0).set(Tile::of(strip_.slot(0).layout(), [&](int row, int column) {
+      const Place<int> offset = {row, column};
       const Value is_below = origin[kRows] - origin[kColumns] > offset[kColumns] - offset[kRows];
       const Pointer entry(where(is_below, elimination.packed().address(origin, offset).address(),
                                 elimination.triangle().address(origin, offset).address()),
                           Type::kF64);
-      strip_.at(0, group, row).set(entry.load().to(Type::kF32) * where(is_below, 1, inverse_scales[group]));
-    });
+      return entry.load().to(Type::kF32) * where(is_below, 1, inverse_scales.at(0, column));
+    }));
   }
 
   Kernel& k_;
@@ -220,8 +196,7 @@ int gram_panel_smem_bytes(int width, int warps) {
 
 Value try_gram_panel(const Team& team, const StripGeometry& geometry,
                      const std::optional<TeamReduction>& reduction, const Strip& strip,
-                     const std::vector<Variable>& taus,
-                     const std::function<void(const Elimination&)>& take_t) {
+                     const TileVariable& taus, const std::function<void(const Elimination&)>& take_t) {
   return GramPanel(team, geometry, reduction, strip).run(taus, take_t);
 }
 

@@ -2,7 +2,6 @@
 
 #include "templates/pieces/elimination.h"
 #include "templates/strip/strip.h"
-#include "templates/strip/tile_product.h"
 
 namespace qrjit::templates {
 
@@ -16,7 +15,6 @@ int gram_panel_smem_bytes(int width, int warps);
 // block gets the same answer.
 Value try_gram_panel(const Team& team, const StripGeometry& geometry,
                      const std::optional<TeamReduction>& reduction, const Strip& strip,
-                     const std::vector<Variable>& taus,
-                     const std::function<void(const Elimination&)>& take_t);
+                     const TileVariable& taus, const std::function<void(const Elimination&)>& take_t);
 
 }  // namespace qrjit::templates

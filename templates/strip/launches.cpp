@@ -15,7 +15,7 @@ constexpr double kMaxSpreadMicroseconds = 16;
 constexpr int64_t kMaxTasksPerLaunch = int64_t{1} << 30;
 
 int64_t store_bytes(const StripGeometry& geometry) {
-  return size_bytes(geometry.precision.element()) * geometry.store_words();
+  return size_bytes(geometry.element) * geometry.store_words();
 }
 
 const StripPass& publisher(const std::vector<StripPass>& passes) {
@@ -36,7 +36,7 @@ int64_t matrices_per_launch(const std::vector<StripPass>& passes) {
 }
 
 int cached_panels(const StripGeometry& geometry, int64_t window) {
-  const int64_t words = geometry.cache_bytes / size_bytes(geometry.precision.element()) / window;
+  const int64_t words = geometry.cache_bytes / size_bytes(geometry.element) / window;
   int64_t panels = 0;
   while (panels < geometry.published_panels &&
          geometry.panel_offset_words<int64_t>(panels + 1, geometry.row_tiles) <= words)
@@ -128,7 +128,7 @@ Schedule schedule_passes(const std::vector<StripPass>& passes, Isa isa) {
     launch.arguments.push_back({Argument::Kind::kWorkspace, schedule.zeroed_bytes});
   schedule.workspace_bytes = schedule.zeroed_bytes + per_launch * store_bytes(publisher(passes).geometry);
   const StripGeometry& geometry = publisher(passes).geometry;
-  schedule.uses_halves = geometry.published_panels > 0 && geometry.precision.word() == Type::kF16x2;
+  schedule.uses_halves = geometry.published_panels > 0 && geometry.format == Format::kHalves;
   return schedule;
 }
 

@@ -8,8 +8,6 @@
 namespace qrjit::templates {
 namespace {
 
-constexpr int kRun = MatrixView::kRun;
-
 // Branches between slots would stall the column loop, so it is generated for a few heights instead. These are
 // their numbers of slots, falling.
 std::vector<int> loop_heights(const StripGeometry& geometry) {
@@ -27,166 +25,176 @@ std::vector<int> loop_heights(const StripGeometry& geometry) {
   return heights;
 }
 
+// The indices along an axis of a warp's part of the panel, for comparing with a column's number j. Those from
+// `width` on are known to be larger, and in the others the known part stays apart, to become an immediate.
+class Indices {
+ public:
+  // `band` is how far apart the warp's runs of 16 lie.
+  Indices(Axis axis, const Value& first, int band, int width)
+      : axis_(axis), first_(pinned(first)), band_(band), width_(width) {}
+
+  const Value& first() const { return first_; }
+  Indices from(int start) const {
+    Indices result = *this;
+    result.start_ = start;
+    return result;
+  }
+  Tile beyond(const Value& j, const Layout& layout) const {
+    return compare(layout, true, [&](int offset) { return j - first_ < offset; });
+  }
+  Tile at(const Value& j, const Layout& layout) const {
+    return compare(layout, false, [&](int offset) { return j - first_ == offset; });
+  }
+
+ private:
+  Tile compare(const Layout& layout, bool if_larger, const std::function<Value(int)>& test) const {
+    return Tile::of(layout, [&](int row, int column) {
+      const int own = axis_ == kRows ? row : column;
+      const int offset = own / 16 * band_ + own % 16;
+      return offset < width_ ? test(start_ + offset) : first_.kernel().constant(Type::kBool, if_larger);
+    });
+  }
+
+  Axis axis_;
+  Value first_;
+  int band_;
+  int width_;
+  int start_ = 0;
+};
+
 class Panel {
  public:
   Panel(const Team& team, const StripGeometry& geometry, const ColumnExchange& exchange, const Strip& strip)
-      : team_(team),
+      : k_(team.k),
         geometry_(geometry),
         steps_(exchange),
         strip_(strip),
-        first_row_(pinned(strip.first_row())),
-        first_column_(pinned(strip.column(0))),
+        rows_(kRows, strip.origin()[kRows], geometry.team_warps() * kTileRows, geometry.width),
+        columns_(kColumns, strip.origin()[kColumns], 16, kGroupColumns),
         quad_lane_(pinned(team.lane % 4)) {
-    for (int group = 0; group < geometry.groups(); ++group)
-      records_.emplace_back(team.k, geometry.precision.element());
+    for (int group = 0; group < geometry.groups(); ++group) records_.emplace_back(k_, geometry.element);
   }
 
   void eliminate_all() const {
     const std::vector<int> heights = loop_heights(geometry_);
     const Value wanted = panel_slots(geometry_, strip_);
     const std::function<void(size_t)> choose = [&](size_t i) {
-      if (i + 1 == heights.size()) return eliminate(heights[i]);
-      team_.k.if_else(
-          wanted == heights[i], [&] { eliminate(heights[i]); }, [&] { choose(i + 1); });
+      const auto with_this = [&] { eliminate(strip_.entries().slice(kRows, 0, heights[i] * kTileRows)); };
+      if (i + 1 == heights.size()) return with_this();
+      k_.if_else(wanted == heights[i], with_this, [&] { choose(i + 1); });
     };
     choose(0);
   }
 
-  Values finish() const {
-    Values taus;
-    const Diagonal diagonal(geometry_, strip_);
-    const Values inverse_scales = strip_.inverse_scales();
-    for (int group = 0; group < geometry_.groups(); ++group) {
-      const ColumnRecord& record = records_[group];
-      const Value tail_factor = record.tail_factor();
-      for_entries(geometry_.slots, [&](int slot, int row) {
-        const Variable& entry = strip_.at(slot, group, row);
-        if (slot >= geometry_.diagonal_slots()) {
-          return entry.set(*entry * where(strip_.tile(slot) >= strip_.diagonal_tile(), tail_factor,
-                                          inverse_scales[group]));
-        }
-        entry.set(where(diagonal.has(slot, group, row), record.diagonal(*entry), *entry) *
-                  where(diagonal.has_below(slot, group, row), tail_factor, inverse_scales[group]));
+  // Turns the tails into LAPACK's v, and R back to the matrix's scale.
+  Tile finish() const {
+    const auto recorded = [&](const Layout& layout, const auto& entry) {
+      return Tile::of(
+          layout, [&](int row, int column) { return entry(records_[column / kGroupColumns], row, column); });
+    };
+    const Layout layout = strip_.slot(0).layout();
+    const Tile inverse_scales = broadcast(strip_.inverse_scales(), kRows, layout);
+    const Tile tail_factors =
+        broadcast(recorded(strip_.row_layout(),
+                           [](const ColumnRecord& record, int, int) { return record.tail_factor(); }),
+                  kRows, layout);
+    for (int slot = geometry_.slots - 1; slot >= 0; --slot) {
+      const TileVariable tile = strip_.slot(slot);
+      const Tile held = *tile;
+      if (slot >= geometry_.diagonal_slots()) {
+        tile.set(held * where(strip_.is_in_panel(slot), tail_factors, inverse_scales));
+        continue;
+      }
+      const Diagonal diagonal = Diagonal::of(geometry_, strip_, slot);
+      const Tile betas = recorded(layout, [&](const ColumnRecord& record, int row, int column) {
+        return record.diagonal(held.at(row, column));
       });
-      taus.push_back(record.tau());
+      tile.set(where(diagonal.on, betas, held) * where(diagonal.below, tail_factors, inverse_scales));
     }
-    return taus;
+    return recorded(strip_.row_layout(), [](const ColumnRecord& record, int, int) { return record.tau(); });
   }
 
  private:
-  // The diagonal's slots go last, since they wait for their masks.
-  static void for_entries(int slots, const std::function<void(int slot, int row)>& body) {
-    for (int i = slots * kRun - 1; i >= 0; --i) body(i / kRun, i % kRun);
-  }
-
-  void eliminate(int slots) const {
-    Kernel& k = team_.k;
+  // Registers cannot be indexed, so each group of columns has a loop of its own.
+  void eliminate(const TileVariable& panel) const {
     const Value reflectors = geometry_.sizes.reflectors;
     const int most_steps =
         geometry_.is_classed ? geometry_.width : std::min(geometry_.reflectors, geometry_.width);
     const Value steps = is_known_multiple(reflectors, geometry_.width)
-                            ? k.constant(Type::kI32, geometry_.width)
+                            ? k_.constant(Type::kI32, geometry_.width)
                             : min(reflectors - strip_.index() * geometry_.width, geometry_.width);
-    for (int group = 0; group * kGroupColumns < most_steps; ++group) {
-      const Variable j(k, group * kGroupColumns);
-      const Value end = min(steps, (group + 1) * kGroupColumns);
-      k.while_do([&] { return *j < end; },
-                 [&] {
-                   Value too_small;
-                   k.repeat([&] {
-                     too_small = step(slots, group, *j);
-                     j.set(*j + 1);
-                     return (*j < end) & !too_small;
-                   });
-                   k.if_then(too_small, [&] {
-                     j.set(*j - 1);
-                     boost(slots, group, *j);
-                   });
-                 });
+    for (int first = 0; first < most_steps; first += kGroupColumns) {
+      const TileVariable live = panel.slice(kColumns, first, geometry_.width - first);
+      const Variable j(k_, first);
+      const Value end = min(steps, first + kGroupColumns);
+      k_.while_do([&] { return *j < end; },
+                  [&] {
+                    Value too_small;
+                    k_.repeat([&] {
+                      too_small = step(live, first, *j);
+                      j.set(*j + 1);
+                      return (*j < end) & !too_small;
+                    });
+                    k_.if_then(too_small, [&] {
+                      j.set(*j - 1);
+                      boost(live.slice(kColumns, 0, kGroupColumns), first, *j);
+                    });
+                  });
     }
   }
 
-  // These compare a thread's entry with row or column j, with the constant part on the right.
-  int row_offset(int slot, int row) const { return slot * geometry_.team_warps() * kTileRows + row; }
-  Value is_below(const Value& j, int slot, int row) const { return j - first_row_ < row_offset(slot, row); }
-  Value is_in_row(const Value& j, int slot, int row) const { return j - first_row_ == row_offset(slot, row); }
-  Value is_in_column(const Value& j, int group) const { return j - first_column_ == group * kGroupColumns; }
+  // Eliminates column j, unless it is too small, which is what this returns. `live` has the columns from
+  // `first` on, and j is in their first group.
+  Value step(const TileVariable& live, int first, const Value& j) const {
+    const Tile panel = *live;
+    const Tile group = panel.slice(kColumns, 0, kGroupColumns);
+    const Tile tails = where(rows_.beyond(j, group.layout()), group, 0);
+    const Tile x = column_at(tails, j, quad_lane_);
 
-  void boost(int slots, int group, const Value& j) const {
-    const Value factor = records_[group].note_boost(is_in_column(j, group));
-    for_entries(slots, [&](int slot, int row) {
-      const Variable& entry = strip_.at(slot, group, row);
-      entry.set(*entry *
-                (slot < geometry_.diagonal_slots() ? where(is_below(j - 1, slot, row), factor, 1) : factor));
-    });
+    const auto [dots, pivot_row, tail_squares, alpha] = steps_.sums_and_row(
+        j, with_marker(partial_dots(x, panel), tails, first, j), own_row(panel, j), holds_row(j));
+    const Reflector h(alpha, tail_squares);
+    records_[first / kGroupColumns].note(holds_column(first, j), h);
+
+    const Tile u = where(rows_.at(j, x.layout()), h.pivot(), x);
+    const Tile coefficients =
+        map([&](const Value& top, const Value& dot) { return h.coefficient(top, dot); }, pivot_row, dots);
+    live.set(add_outer(panel, u, -where(columns_.from(first).beyond(j, dots.layout()), coefficients, 0)));
+    return any_lane(h.too_small());
   }
 
-  // Eliminates column j, unless it is too small, which is what this returns.
-  Value step(int slots, int group, const Value& j) const {
-    Kernel& k = team_.k;
-    const int groups = geometry_.groups();
-    const int diagonal_slots = geometry_.diagonal_slots();
-
-    const Value source_lane = j * 4 + quad_lane_;
-    Values own_tail(static_cast<size_t>(slots) * kRun);
-    Values tail(own_tail.size());
-    for_entries(slots, [&](int slot, int row) {
-      const Value x = *strip_.at(slot, group, row);
-      own_tail[slot * kRun + row] = slot < diagonal_slots ? where(is_below(j, slot, row), x, 0) : x;
-      tail[slot * kRun + row] = shuffle(own_tail[slot * kRun + row], source_lane);
-    });
-
-    Values dots(groups);
-    Values pivot_row(groups);
-    const Value pivot_slot = j / kTileRows / geometry_.team_warps();
-    for (int q = group; q < groups; ++q) {
-      // Enough independent sums to cover the latency of a multiply-add.
-      Values sums(groups - group > 2 && slots < 4 ? 1 : groups - group > 1 ? 2 : 4);
-      Values candidates(static_cast<size_t>(diagonal_slots) * kRun);
-      for_entries(slots, [&](int slot, int row) {
-        const size_t i = slot * kRun + row;
-        const Value entry = *strip_.at(slot, q, row);
-        Value& sum = sums[i % sums.size()];
-        sum = i + sums.size() >= tail.size() ? tail[i] * entry : fma(tail[i], entry, sum);
-        if (slot < diagonal_slots) candidates[i] = entry;
-      });
-      dots[q] = reduce(sums, std::plus<>());
-      pivot_row[q] = pick(candidates, pivot_slot * kRun + j % kRun);
-    }
-    const Value holds_pivot_row = first_row_ == (j & ~3) % (geometry_.team_warps() * kTileRows);
-    const Type element = geometry_.precision.element();
-    const Value is_pivot_column = is_in_column(j, group);
-    dots[group] = dots[group] + where(is_pivot_column & any_nonzero(own_tail),
-                                      k.constant(element, Reflector::tail_marker(element)), 0);
-    const ColumnExchange::Steps::Totals totals = steps_.sum(group, j, dots, pivot_row, holds_pivot_row);
-
-    const Reflector reflector(totals.alpha, totals.tail_squares);
-
-    records_[group].note(is_pivot_column, reflector);
-    for_entries(diagonal_slots, [&](int slot, int row) {
-      Value& x = tail[slot * kRun + row];
-      x = where(is_in_row(j, slot, row), reflector.pivot(), x);
-    });
-    for (int q = group; q < groups; ++q) {
-      Value coefficient = reflector.coefficient(totals.pivot_row[q], totals.dots[q]);
-      if (q == group) coefficient = where(j - first_column_ < group * kGroupColumns, coefficient, 0);
-      for_entries(slots, [&](int slot, int row) {
-        const Variable& entry = strip_.at(slot, q, row);
-        entry.set(fma(-coefficient, tail[slot * kRun + row], *entry));
-      });
-    }
-
-    return any_lane(reflector.too_small());
+  void boost(const TileVariable& group, int first, const Value& j) const {
+    const Value factor = records_[first / kGroupColumns].note_boost(holds_column(first, j));
+    group.set(*group * where(rows_.beyond(j - 1, group.layout()), factor, 1));
   }
 
-  const Team& team_;
+  // See Reflector::tail_marker().
+  Tile with_marker(const Tile& dots, const Tile& tails, int first, const Value& j) const {
+    const Value marker = k_.constant(geometry_.element, Reflector::tail_marker(geometry_.element));
+    Values entries = dots.entries();
+    entries[0] = entries[0] + where(holds_column(first, j) & any_nonzero(tails.entries()), marker, 0);
+    return row_of(entries);
+  }
+
+  Value holds_column(int first, const Value& j) const { return j - columns_.first() == first; }
+  Value holds_row(const Value& j) const {
+    return rows_.first() == (j & ~3) % (geometry_.team_warps() * kTileRows);
+  }
+  // Row j, in the threads that hold it.
+  Tile own_row(const Tile& panel, const Value& j) const {
+    const Value place = j / kTileRows / geometry_.team_warps() * 4 + j % 4;
+    return fold_columns(panel.slice(kRows, 0, geometry_.diagonal_slots() * kTileRows),
+                        [&](const Values& entries) { return pick(entries, place); });
+  }
+
+  Kernel& k_;
   const StripGeometry& geometry_;
   ColumnExchange::Steps steps_;
   const Strip& strip_;
-  Value first_row_;
-  Value first_column_;
+  Indices rows_;
+  Indices columns_;
   Value quad_lane_;
-  std::vector<ColumnRecord> records_;
+  std::vector<ColumnRecord> records_;  // For the thread's column of each group.
 };
 
 }  // namespace
@@ -199,8 +207,8 @@ Value panel_slots(const StripGeometry& geometry, const Strip& strip) {
   return slots;
 }
 
-Values factor_panel(const Team& team, const StripGeometry& geometry, const ColumnExchange& exchange,
-                    const Strip& strip) {
+Tile factor_panel(const Team& team, const StripGeometry& geometry, const ColumnExchange& exchange,
+                  const Strip& strip) {
   const Panel panel(team, geometry, exchange, strip);
   panel.eliminate_all();
   return panel.finish();

@@ -9,9 +9,9 @@ namespace qrjit::templates {
 Value panel_slots(const StripGeometry& geometry, const Strip& strip);
 
 // Factors the strip from its diagonal block down, one column at a time. Tiles from above that lie in
-// panel_slots() must be zero. Afterwards every tile is H's, in the matrix's own scale. Returns tau for the
-// thread's columns.
-Values factor_panel(const Team& team, const StripGeometry& geometry, const ColumnExchange& exchange,
-                    const Strip& strip);
+// panel_slots() must be zero. Afterwards every tile is H's, in the matrix's own scale. Returns the
+// row of taus.
+Tile factor_panel(const Team& team, const StripGeometry& geometry, const ColumnExchange& exchange,
+                  const Strip& strip);
 
 }  // namespace qrjit::templates

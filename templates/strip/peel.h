@@ -8,30 +8,27 @@ namespace qrjit::templates {
 // slot in every warp. So the first few columns can be peeled off: an earlier launch factors them, and the
 // strips divide what lies to the right of and below that corner.
 //
-// This is a strip's share of the peeled rows. Lane 4g + t holds row t of column g of each group, in every
-// warp.
+// This is a strip's share of the peeled rows. Every warp holds it, as a row of quad_layout().
 class PeeledRows {
  public:
   // Starts loading them from `a`, and the first reflector from `h` and `taus`. All are of the whole matrix.
   PeeledRows(const Team& team, const StripGeometry& geometry, const Strip& strip, const MatrixView& a,
              const MatrixView& h, const Pointer& taus);
 
-  // By group.
-  const Values& entries() const { return entries_; }
+  const Tile& entries() const { return entries_; }
 
   // Applies the peeled columns' reflectors to these rows and to the strip, whose columns have been multiplied
   // by `scales`. The rows are then R's, and wait in shared memory for store_peeled_rows().
-  void reflect(const ColumnExchange& exchange, const Values& scales) const;
+  void reflect(const ColumnExchange& exchange, const Tile& scales) const;
 
  private:
   // The thread's part of a reflector.
   struct Reflection {
     Value tau;
     Value top;
-    Values below;
+    Tile below;
   };
 
-  Value column(int group) const;
   Reflection load_reflection(int j) const;
 
   const Team& team_;
@@ -40,7 +37,7 @@ class PeeledRows {
   MatrixView h_;
   Pointer taus_;
   Value row_;
-  Values entries_;
+  Tile entries_;
   Reflection first_;
 };
 

@@ -3,48 +3,30 @@
 #include "templates/strip/t_solver.h"
 
 namespace qrjit::templates {
-namespace {
 
-// The strip's tile with the diagonal block's R replaced by a unit lower triangle.
-TileValues v_tile(const StripGeometry& geometry, const Strip& strip, int slot) {
-  TileValues tile = strip.values(slot);
-  if (slot >= geometry.diagonal_slots()) return tile;
-  const Diagonal diagonal(geometry, strip);
-  for (int group = 0; group < geometry.groups(); ++group) {
-    for (int row = 0; row < MatrixView::kRun; ++row) {
-      tile[group][row] = where(diagonal.has_below(slot, group, row), tile[group][row],
-                               diagonal.has(slot, group, row).to(geometry.precision.element()));
-    }
-  }
-  return tile;
-}
-
-}  // namespace
-
-void publish_panel(const Team& team, const TransposedProduct& product, const Strip& strip, const Values& taus,
+void publish_panel(const Team& team, const TeamSum& sum, const Strip& strip, const Tile& taus,
                    const PanelStore& store, Direction direction, const Value& has_t) {
   const StripGeometry& geometry = store.geometry;
-  const Precision& precision = geometry.precision;
   Kernel& k = team.k;
   const TSolver solver(team, geometry, taus);
-  const Operand<Pointer> v = precision.parts_at(store.v(strip.index()), team.lane, 2 * geometry.groups());
-  product.clear();
+  const StoredFactor stored = store.v(strip.index()).t();
+  const TileVariable products(
+      Tile::filled(k, Layout::fragments(geometry.width, geometry.width, 1), geometry.element, 0));
   for (int slot = 0; slot < geometry.slots; ++slot) {
-    k.if_then(strip.tile(slot) >= strip.diagonal_tile(), [&] {
-      const TileBlocks tile = encode_tile(precision, v_tile(geometry, strip, slot), precision.v_scale());
-      const Value top = strip.tile(slot) * geometry.tile_words();
-      for (int block = 0; block < 2 * geometry.groups(); ++block) {
-        (v.first + top + block * 32).store(tile.first[block]);
-        (v.second + top + block * 32).store(tile.second[block]);
-      }
-      k.if_then(!has_t, [&] { product.add(tile, tile); });
+    k.if_then(strip.is_in_panel(slot), [&] {
+      const Diagonal diagonal = Diagonal::of(geometry, strip, slot);
+      const Factor v_transposed = stored.encode(
+          to_fragments(where(diagonal.below, *strip.slot(slot), diagonal.on.to(geometry.element))));
+      codegen::store(stored.next(strip.tile(slot)), v_transposed);
+      k.if_then(!has_t, [&] { products.set(dot_onto(*products, v_transposed, v_transposed.t())); });
     });
   }
 
   k.if_else(
       has_t, [&] { sync_block(k); },
       [&] {
-        product.finish([&](const TransposedProduct::Entry& entry) { solver.take(entry); });
+        sum.run(*products,
+                [&](const Place<Value>& corner, const Tile& piece) { solver.take(corner, piece); });
         k.if_then(team.rank == 0, [&] {
           solver.write(store.t(strip.index(), direction), direction);
           sync_block(k);
@@ -64,25 +46,20 @@ void publish_panel(const Team& team, const TransposedProduct& product, const Str
 void publish_t(const Team& team, const Elimination& elimination, const PanelStore& store,
                const Value& panel) {
   const StripGeometry& geometry = store.geometry;
-  const Layout layout = Layout::fragments(16, 16, 1).shortened(kRows, kGroupColumns).t();
+  const Layout layout = Layout::right_fragments(kTileRows, kGroupColumns);
   const int pieces = geometry.groups() * geometry.width_tiles();
-  team.k.loop(where(team.rank == team.size - 1, team.warp, pieces), pieces, geometry.warps,
-              [&](const Value& piece) {
-                const Value row = piece % geometry.width_tiles() * kTileRows;
-                const Value column = piece / geometry.width_tiles() * kGroupColumns;
-                const auto write = [&](Direction direction, const Tile& t) {
-                  const Values entries = t.to(Type::kF32).entries();
-                  const Operand<Value> top =
-                      geometry.precision.encode(entries[0], entries[1], geometry.precision.t_scale());
-                  const Operand<Value> bottom =
-                      geometry.precision.encode(entries[2], entries[3], geometry.precision.t_scale());
-                  (store.t(panel, direction) + (piece * 32 + team.lane) * 4)
-                      .store({top.first, bottom.first, top.second, bottom.second});
-                };
-                write(Direction::kForward, elimination.t(layout, {row, column}));
-                if (geometry.t_copies == 2)
-                  write(Direction::kBackward, elimination.t(layout.t(), {column, row}).t());
-              });
+  team.k.loop(
+      where(team.rank == team.size - 1, team.warp, pieces), pieces, geometry.warps, [&](const Value& piece) {
+        const Value row = piece % geometry.width_tiles() * kTileRows;
+        const Value column = piece / geometry.width_tiles() * kGroupColumns;
+        const auto write = [&](Direction direction, const Tile& t) {
+          codegen::store(
+              store.t(panel, direction).slice(kRows, row, kTileRows).slice(kColumns, column, kGroupColumns),
+              t.to(Type::kF32));
+        };
+        write(Direction::kForward, elimination.t(layout, {row, column}));
+        if (geometry.t_copies == 2) write(Direction::kBackward, elimination.t(layout.t(), {column, row}).t());
+      });
 }
 
 }  // namespace qrjit::templates

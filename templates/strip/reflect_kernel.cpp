@@ -44,13 +44,9 @@ void reflect_strips(Kernel& k, const Problem& problem, const StripGeometry& geom
     // Keeps this exchange of a task's number apart from the last.
     sync_block(k);
     next.stage();
-    Values taus;
-    for (int group = 0; group < geometry.groups(); ++group) {
-      const Value column = task.number * geometry.width + strip.column(group);
-      const Value tau = (parameters.tau_of(task.matrix) + min(column, geometry.sizes.reflectors - 1)).load();
-      taus.push_back(where(column < geometry.sizes.reflectors, tau, 0));
-    }
-    publish_panel(team, worker.product(), strip, taus, task.store, direction);
+    const Tile taus =
+        load(strip.part_of(parameters.tau_of(task.matrix), geometry.sizes.reflectors, 4), strip.row_layout());
+    publish_panel(team, worker.sum(), strip, taus, task.store, direction);
   };
 
   const auto multiply = [&](const Worker::Task& task, const Worker::Handover& next) {
@@ -63,14 +59,14 @@ void reflect_strips(Kernel& k, const Problem& problem, const StripGeometry& geom
       panels = min(strip.index() + 1, panels);
     }
     task.store.wait_for(geometry.sizes.panels);
-    const BlockUpdate update(team, worker.product(), strip, task.store, panels, direction);
+    const BlockUpdate update(team, worker.sum(), strip, task.store, panels, direction);
     strip.scale(worker.exchange());
     update.run();
     next.draw();
     store_strip(
         team, geometry, strip, parameters.h.matrix(task.matrix),
         [](const Value&, const Value&) { return Value(true); },
-        [&](int slot) { return times(strip.values(slot), strip.inverse_scales()); });
+        [&](int slot) { return strip.unscaled(slot); });
     next.stage();
   };
 

@@ -3,47 +3,30 @@
 namespace qrjit::templates {
 namespace {
 
-constexpr int kRun = MatrixView::kRun;
-
-// A tile keeps the matrix's order. Row-major, each run's rows have their groups permuted, so that the four
-// lanes that hold a column read different banks.
-Value staged_offset(const StripGeometry& geometry, Order order, const Value& row, const Value& column) {
-  if (order == Order::kColumnMajor) return column * kTileRows + row;
-  return (row * geometry.width + column) ^ (row / kRun * kGroupColumns);
+// The warp's first tile, which keeps the matrix's order.
+StoredTile staged_tile(const Team& team, const StripGeometry& geometry, Order order) {
+  const Pointer start = warp_tiles(team, geometry);
+  return order == Order::kRowMajor ? StoredTile(start, kTileRows, geometry.width, Format::kQuads)
+                                   : StoredTile(start, geometry.width, kTileRows).t();
 }
 
-// Each lane copies `count` neighbouring entries at a time.
-void copy_tiles(const Team& team, const StripGeometry& geometry, const MatrixView& matrix,
-                const StripPlace& place, int count) {
-  Kernel& k = team.k;
-  const MatrixShape& shape = matrix.shape();
-  const bool by_rows = shape.order == Order::kRowMajor;
-  const int line = by_rows ? geometry.width : kTileRows;
+// Each lane copies `run` neighbouring entries at a time.
+void copy_tiles(const Team& team, const StripGeometry& geometry, const MatrixView& view,
+                const StripPlace& place, int run) {
   // Pinned, or what follows from it would be kept in registers through the updates.
   const Value lane = pinned(team.lane);
+  GlobalMatrix matrix = view.global();
   // So would the multiples of this. In a lone block of eight warps, ptxas spills something else if it is
   // pinned.
-  const Value ld = geometry.warps < 8 || team.size > 1 ? pinned(matrix.ld()) : matrix.ld();
-  const Value along = lane * count % line;
-  const Value across = lane * count / line;
-  const Pointer tiles = warp_tiles(team, geometry).as(shape.element);
+  if (geometry.warps < 8 || team.size > 1) matrix.ld = pinned(matrix.ld);
   // The input is read once, so it should not push V out of the L2 cache. That gains up to 4% on an H100. Of
   // larger teams, 8x2048 loses 2% by it and 2x4096 gains nothing.
   std::optional<Value> policy;
-  if (geometry.factors && geometry.largest.strips > 1 && team.size == 1) policy = cache_policy(k, false);
-  k.loop(0, geometry.slots, 1, [&](const Value& slot) {
+  if (geometry.factors && geometry.largest.strips > 1 && team.size == 1) policy = cache_policy(team.k, false);
+  team.k.loop(0, geometry.slots, 1, [&](const Value& slot) {
     const Value top = place.tile(team, geometry, team.warp, slot) * kTileRows;
-    const Value left = place.index * geometry.width;
-    const Pointer first = matrix.at(top + (by_rows ? across : along), left + (by_rows ? along : across));
-    for (int lines = 0; lines < geometry.tile_words() / line; lines += 32 * count / line) {
-      const Value row = by_rows ? across + lines : along;
-      const Value column = by_rows ? along : across + lines;
-      const Value inside = (row < geometry.sizes.rows - top) & (column < shape.columns - left);
-      const Pointer to =
-          tiles + slot * geometry.tile_words() + staged_offset(geometry, shape.order, row, column);
-      copy_async(policy ? pinned(to) : to, first + ld * lines,
-                 {.bytes = count * size_bytes(shape.element), .has_source = inside, .policy = policy});
-    }
+    copy_runs_async(staged_tile(team, geometry, view.shape().order).next(slot),
+                    matrix.from(top, place.index * geometry.width), 32, run, lane, policy);
   });
 }
 
@@ -72,28 +55,15 @@ void stage_strip(const Team& team, const StripGeometry& geometry, const MatrixVi
   commit_copies(team.k);
 }
 
-std::vector<TileValues> read_staged_strip(const Team& team, const StripGeometry& geometry, Order order) {
+std::vector<Tile> read_staged_strip(const Team& team, const StripGeometry& geometry, Order order) {
   wait_for_copies(team.k, 0);
   sync_warp(team.k);
-  const Pointer tiles = warp_tiles(team, geometry).as(geometry.precision.element());
-  const Value first_row = team.lane % 4 * kRun;
-  std::vector<TileValues> slots(geometry.slots, TileValues(geometry.groups()));
-  for (int slot = 0; slot < geometry.slots; ++slot) {
-    for (int group = 0; group < geometry.groups(); ++group) {
-      // The permutation stays within 32 entries, so rows that lie that far apart differ by a constant.
-      const auto at = [&](int row) {
-        const int apart = row * geometry.width / 32 * 32;
-        const Value near = first_row + (row - apart / geometry.width);
-        return tiles + staged_offset(geometry, order, near, team.lane / 4 + group * kGroupColumns) +
-               (slot * geometry.tile_words() + apart);
-      };
-      Values& run = slots[slot][group];
-      if (order == Order::kColumnMajor) run = at(0).load(kRun);
-      while (run.size() < kRun) run.push_back(at(static_cast<int>(run.size())).load());
-    }
-  }
+  std::vector<Tile> tiles;
+  for (int slot = 0; slot < geometry.slots; ++slot)
+    tiles.push_back(
+        load(staged_tile(team, geometry, order).next(slot), quad_layout(kTileRows, geometry.width)));
   sync_warp(team.k);
-  return slots;
+  return tiles;
 }
 
 }  // namespace qrjit::templates

@@ -8,9 +8,6 @@
 // whole cache lines whatever the matrix's order.
 namespace qrjit::templates {
 
-// A thread's entries of one tile: [group][row of its run].
-using TileValues = std::vector<Values>;
-
 // Which strip a team holds, and how its tiles are dealt: to the team's warps in turn, starting at
 // `diagonal_tile` and wrapping round to the rows above it. So the diagonal block is always in the first slot,
 // and a range of rows that ends at the bottom is spread evenly.
@@ -29,7 +26,7 @@ Pointer warp_tiles(const Team& team, const StripGeometry& geometry);
 void stage_strip(const Team& team, const StripGeometry& geometry, const MatrixView& matrix,
                  const StripPlace& place);
 
-// Waits for those copies and returns the thread's entries, slot by slot. The tiles are free afterwards.
-std::vector<TileValues> read_staged_strip(const Team& team, const StripGeometry& geometry, Order order);
+// Waits for those copies and returns the warp's tiles, slot by slot. Their memory is free afterwards.
+std::vector<Tile> read_staged_strip(const Team& team, const StripGeometry& geometry, Order order);
 
 }  // namespace qrjit::templates

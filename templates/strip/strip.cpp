@@ -4,21 +4,23 @@
 #include "templates/pieces/scaling.h"
 
 namespace qrjit::templates {
+namespace {
 
-constexpr int kRun = MatrixView::kRun;
-
-TileValues times(TileValues tile, const Values& factors) {
-  for (size_t group = 0; group < tile.size(); ++group) {
-    for (Value& entry : tile[group]) entry = entry * factors[group];
-  }
-  return tile;
+// For a thread whose first entry lies `depth` and so many `more` rows below the diagonal.
+Diagonal diagonal_from(const Layout& layout, const Value& depth, int more) {
+  return {Tile::of(layout, [&](int row, int column) { return depth == column - row - more; }),
+          Tile::of(layout, [&](int row, int column) { return depth > column - row - more; })};
 }
 
+}  // namespace
+
 Strip::Strip(const Team& team, const StripGeometry& geometry, const StripPlace& place)
-    : team_(team), geometry_(geometry), place_(place) {
+    : team_(team),
+      geometry_(geometry),
+      place_(place),
+      entries_(Tile::filled(team.k, quad_layout(geometry.slots * kTileRows, geometry.width), geometry.element,
+                            0)) {
   for (int slot = 0; slot < geometry.slots; ++slot) tiles_.push_back(tile_of(team.warp, slot));
-  for (int i = 0; i < geometry.slots * geometry.groups() * kRun; ++i)
-    entries_.emplace_back(team.k.constant(geometry.precision.element(), 0));
 }
 
 Value Strip::tile_of(const Value& warp, const Value& slot) const {
@@ -28,84 +30,56 @@ Value Strip::tile_of(const Value& warp, const Value& slot) const {
   return all_in_matrix ? tile : where(tile < geometry_.sizes.row_tiles, tile, -1);
 }
 
-const Variable& Strip::at(int slot, int group, int row) const {
-  return entries_[(slot * geometry_.groups() + group) * kRun + row];
+Place<Value> Strip::origin() const {
+  const auto [row, column] = origin_in_tile();
+  return {(team_.rank * geometry_.warps + team_.warp) * kTileRows + row, column};
 }
 
-TileValues Strip::values(int slot) const {
-  TileValues tile(geometry_.groups());
-  for (int group = 0; group < geometry_.groups(); ++group) {
-    for (int row = 0; row < kRun; ++row) tile[group].push_back(*at(slot, group, row));
-  }
-  return tile;
+GlobalMatrix Strip::part_of(const Pointer& vector, const Value& size, int rows) const {
+  return GlobalMatrix{vector, team_.k.constant(Type::kI64, 0), {rows, size}, kColumns}.from(
+      0, index() * geometry_.width);
 }
 
 // They wait in shared memory, since the updates have no register to spare.
-Pointer Strip::scales_of_quad() const {
-  return geometry_.inverse_scales.in(team_.k) + (team_.warp * 32 + (team_.lane & ~3));
+Pointer Strip::own_scales() const {
+  return geometry_.inverse_scales.in(team_.k) + (team_.warp * 32 + origin_in_tile()[kColumns] * 4);
 }
 
-Values Strip::inverse_scales() const { return scales_of_quad().load(geometry_.groups()); }
-
-Value Strip::column(int group) const { return team_.lane / 4 + group * kGroupColumns; }
-
-Value Strip::first_row() const {
-  return (team_.rank * geometry_.warps + team_.warp) * kTileRows + team_.lane % 4 * kRun;
-}
+Tile Strip::inverse_scales() const { return row_of(own_scales().load(geometry_.groups())); }
 
 void Strip::load(Order order) const {
-  const std::vector<TileValues> slots = read_staged_strip(team_, geometry_, order);
-  for (int slot = 0; slot < geometry_.slots; ++slot) {
-    for (int group = 0; group < geometry_.groups(); ++group) {
-      for (int row = 0; row < kRun; ++row) at(slot, group, row).set(slots[slot][group][row]);
-    }
-  }
+  const std::vector<Tile> tiles = read_staged_strip(team_, geometry_, order);
+  for (int i = 0; i < geometry_.slots; ++i) slot(i).set(tiles[i]);
 }
 
 void Strip::set_to_identity() const {
-  for (int slot = 0; slot < geometry_.slots; ++slot) {
-    for (int group = 0; group < geometry_.groups(); ++group) {
-      const Value one_at =
-          index() * geometry_.width + column(group) - (tiles_[slot] * kTileRows + team_.lane % 4 * kRun);
-      for (int row = 0; row < kRun; ++row)
-        at(slot, group, row).set((one_at == row).to(geometry_.precision.element()));
-    }
+  const auto [row, column] = origin_in_tile();
+  for (int i = 0; i < geometry_.slots; ++i) {
+    const Value depth = tile(i) * kTileRows + row - (index() * geometry_.width + column);
+    slot(i).set(diagonal_from(slot(i).layout(), depth, 0).on.to(geometry_.element));
   }
 }
 
-Values Strip::scale(const ColumnExchange& exchange, const Values& other_rows) const {
+Tile Strip::scale(const ColumnExchange& exchange, const std::optional<Tile>& other_rows) const {
   const int exponent = column_exponent(geometry_.largest.rows + geometry_.peeled);
-  Values candidates;
-  for (int group = 0; group < geometry_.groups(); ++group) {
-    Values entries;
-    for (int slot = 0; slot < geometry_.slots; ++slot) {
-      for (int row = 0; row < kRun; ++row) entries.push_back(*at(slot, group, row));
-    }
-    if (!other_rows.empty()) entries.push_back(other_rows[group]);
-    candidates.push_back(abs(largest_magnitude(entries)));
-  }
-  const Values largest = exchange.largest(candidates);
-  Values factors;
-  Values inverses;
-  for (int group = 0; group < geometry_.groups(); ++group) {
-    const ColumnScale scale(largest[group], exponent);
-    factors.push_back(scale.factor);
-    inverses.push_back(scale.inverse);
-    for (int slot = 0; slot < geometry_.slots; ++slot) {
-      for (int row = 0; row < kRun; ++row) at(slot, group, row).set(*at(slot, group, row) * scale.factor);
-    }
-  }
-  store_if(team_.lane % 4 == 0, scales_of_quad(), inverses);
+  Tile candidates = fold_columns(*entries_, largest_magnitude);
+  if (other_rows) candidates = map(max, candidates, abs(*other_rows));
+  const Tile largest = exchange.largest(abs(candidates));
+  Tile factors = map([&](const Value& x) { return ColumnScale(x, exponent).factor; }, largest);
+  const Tile inverses = map([&](const Value& x) { return ColumnScale(x, exponent).inverse; }, largest);
+  entries_.set(scale_columns(*entries_, factors));
+  store_if(origin_in_tile()[kRows] == 0, own_scales(), inverses.entries());
   sync_warp(team_.k);
   return factors;
 }
 
-void Strip::clear(int slot) const {
-  const int per_slot = geometry_.groups() * kRun;
-  for (int i = slot * per_slot; i < (slot + 1) * per_slot; ++i) entries_[i].set(0);
+Diagonal Diagonal::of(const StripGeometry& geometry, const Strip& strip, int slot) {
+  const Layout layout = quad_layout(kTileRows, geometry.width);
+  Kernel& k = strip.index().kernel();
+  if (slot >= geometry.diagonal_slots())
+    return {Tile::filled(k, layout, Type::kBool, false), Tile::filled(k, layout, Type::kBool, true)};
+  const auto [row, column] = strip.origin();
+  return diagonal_from(layout, pinned(row - column), slot * geometry.team_warps() * kTileRows);
 }
-
-Diagonal::Diagonal(const StripGeometry& geometry, const Strip& strip)
-    : slot_rows_(geometry.team_warps() * kTileRows), first_(pinned(strip.first_row() - strip.column(0))) {}
 
 }  // namespace qrjit::templates

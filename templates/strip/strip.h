@@ -1,17 +1,12 @@
 #pragma once
 
-#include "templates/strip/column_exchange.h"
 #include "templates/strip/staging.h"
 
 namespace qrjit::templates {
 
-// `tile` with each group multiplied by its factor.
-TileValues times(TileValues tile, const Values& factors);
-
-// A column strip of a matrix, held in a team's registers with each column scaled by a power of two.
-//
-// Of a tile, lane 4g + t holds rows 4t to 4t + 3 of column g of each group. That is the tensor cores' layout
-// for the transposed tile, up to an order of the rows that V shares.
+// A column strip of a matrix, held in a team's registers with each column scaled by a power of two. A warp's
+// part has quad_layout(), with a slot for each of its tiles. Numbers that belong to the columns are rows of
+// that layout.
 class Strip {
  public:
   Strip(const Team& team, const StripGeometry& geometry, const StripPlace& place);
@@ -19,14 +14,17 @@ class Strip {
   // Takes what stage_strip() fetched from a matrix of this order.
   void load(Order order) const;
   void set_to_identity() const;
-  // Returns the factors. `other_rows`, if any, has one more entry of each of the thread's columns.
-  Values scale(const ColumnExchange& exchange, const Values& other_rows = {}) const;
-  void clear(int slot) const;
+  // Returns the factors. `other_rows` are four more rows of the same columns.
+  Tile scale(const ColumnExchange& exchange, const std::optional<Tile>& other_rows = {}) const;
+  // What undoes scale().
+  Tile inverse_scales() const;
+  Tile unscaled(int slot) const { return scale_columns(*this->slot(slot), inverse_scales()); }
 
-  const Variable& at(int slot, int group, int row) const;
-  TileValues values(int slot) const;
-  // What undoes scale(), for the thread's columns.
-  Values inverse_scales() const;
+  const TileVariable& entries() const { return entries_; }
+  TileVariable slot(int slot) const { return entries_.slice(kRows, slot * kTileRows, kTileRows); }
+  Layout row_layout() const { return quad_layout(4, geometry_.width); }
+  // The strip's entries of a vector of `size`, as a matrix that has them in each of its `rows` rows.
+  GlobalMatrix part_of(const Pointer& vector, const Value& size, int rows) const;
 
   const Value& index() const { return place_.index; }
   const Value& diagonal_tile() const { return place_.diagonal_tile; }
@@ -34,37 +32,29 @@ class Strip {
   const Value& tile(int slot) const { return tiles_[slot]; }
   // The same for any of the block's warps.
   Value tile_of(const Value& warp, const Value& slot) const;
-  // Within the strip.
-  Value column(int group) const;
-  // The thread's first row, counted from the top of the diagonal block.
-  Value first_row() const;
+  Value is_in_panel(int slot) const { return tile(slot) >= diagonal_tile(); }
+  // The thread's first entry, counted from the corner of the diagonal block.
+  Place<Value> origin() const;
+  // The same within a tile.
+  Place<Value> origin_in_tile() const { return entries_.layout().origin(team_.lane); }
 
  private:
-  Pointer scales_of_quad() const;
+  Pointer own_scales() const;
 
   const Team& team_;
   const StripGeometry& geometry_;
   StripPlace place_;
   Values tiles_;
-
-  std::vector<Variable> entries_;
+  TileVariable entries_;
 };
 
-// Where a thread's entries lie in a strip's diagonal block. Each phase makes its own: comparisons that they
-// shared would be kept in registers between them.
-class Diagonal {
- public:
-  Diagonal(const StripGeometry& geometry, const Strip& strip);
+// Which entries of a slot lie on the strip's diagonal, and which below it, unless its tile has wrapped round.
+// Each phase makes its own: comparisons that they shared would be kept in registers between them.
+struct Diagonal {
+  static Diagonal of(const StripGeometry& geometry, const Strip& strip, int slot);
 
-  // Meaningful for tiles that did not wrap round.
-  Value has_below(int slot, int group, int row) const { return first_ > -offset(slot, group, row); }
-  Value has(int slot, int group, int row) const { return first_ == -offset(slot, group, row); }
-
- private:
-  int offset(int slot, int group, int row) const { return slot * slot_rows_ + row - group * kGroupColumns; }
-
-  int slot_rows_;
-  Value first_;  // How far the thread's first entry lies below the diagonal.
+  Tile on;
+  Tile below;
 };
 
 }  // namespace qrjit::templates

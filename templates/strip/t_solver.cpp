@@ -1,85 +1,66 @@
-// A quad holds a column of T, already in the tensor cores' layout, and the warps share the groups of columns.
-// Each step passes two finished rows round the quad and adds their multiples to the rows still to come.
+// The warps share T's columns, and hold them in blocks of eight rows, already as a right factor. Each step
+// finishes two rows, and adds their multiples to the rows still to come.
 
 #include "templates/strip/t_solver.h"
 
 namespace qrjit::templates {
+namespace {
 
-TSolver::TSolver(const Team& team, const StripGeometry& geometry, const Values& taus)
-    : team_(team), geometry_(geometry), quad_lane_(team.lane % 4) {
-  team.k.if_then((team.warp == 0) & (quad_lane_ == 0), [&] {
-    for (int group = 0; group < geometry.groups(); ++group)
-      (geometry.taus.in(team.k) + team.lane / 4 + group * kGroupColumns).store(taus[group]);
-  });
+constexpr int kBlock = 8;
+
+}  // namespace
+
+TSolver::TSolver(const Team& team, const StripGeometry& geometry, const Tile& taus)
+    : team_(team), geometry_(geometry), taus_(geometry.taus.in(team.k)) {
+  team.k.if_then((team.warp == 0) & (taus.layout().origin(team.k)[kRows] == 0),
+                 [&] { scatter(taus_, column_index(team.k, taus.layout()), taus); });
 }
 
-// What row `row` of T adds to each of a block of 8 rows i, which is -tau[i] (V'V)[row][i] times itself.
-Pointer TSolver::multipliers(int block, const Value& row) const {
-  Kernel& k = team_.k;
-  return geometry_.w_fragments.in(k).as(geometry_.precision.element()) +
-         (k.constant(Type::kI32, row) + block * geometry_.width) * kGroupColumns;
+StoredTile TSolver::multipliers(const Value& block) const {
+  return StoredTile(geometry_.w_fragments.in(team_.k), geometry_.width, kBlock).next(block);
 }
 
-void TSolver::take(const TransposedProduct::Entry& entry) const {
-  const double factor = -1 / (geometry_.precision.v_scale() * geometry_.precision.v_scale());
-  const Values taus = (geometry_.taus.in(team_.k) + (entry.group * kGroupColumns + quad_lane_ * 2)).load(2);
-  const Pointer to = multipliers(0, entry.group * geometry_.width + entry.step * 16) + entry.lane * 2;
-  for (int half = 0; half < 2; ++half) {
-    (to + 64 * half)
-        .store({entry.sums[2 * half] * factor * taus[0], entry.sums[2 * half + 1] * factor * taus[1]});
-  }
+void TSolver::take(const Place<Value>& corner, const Tile& piece) const {
+  store(multipliers(corner[kColumns] / kBlock).slice(kRows, corner[kRows], piece.size(kRows)),
+        -piece * load_vector(taus_ + corner[kColumns], piece.layout(), kColumns));
 }
 
-void TSolver::substitute_pair(std::vector<Column>& columns, int pair, Direction direction) const {
+void TSolver::substitute_pair(std::vector<Tile>& blocks, int pair, Direction direction) const {
   const bool upwards = direction == Direction::kForward;
-  const int own_block = pair / 4;
+  const int own = 2 * pair / kBlock;
+  const Layout layout = blocks[own].layout();
+  const Tile row = row_index(team_.k, layout);
   const std::array rows = {2 * pair + (upwards ? 1 : 0), 2 * pair + (upwards ? 0 : 1)};
-  const Value between = (multipliers(own_block, rows[0]) + rows[1] % kGroupColumns).load();
-  for (Column& column : columns) {
-    const Value first = shuffle(column[own_block][rows[0] % 2], pair % 4, 4);
-    const std::array finished = {first,
-                                 fma(between, first, shuffle(column[own_block][rows[1] % 2], pair % 4, 4))};
-    for (int block = own_block; block >= 0 && block < geometry_.groups(); block += upwards ? -1 : 1) {
-      for (int turn = 0; turn < 2; ++turn) {
-        const Values factors = (multipliers(block, rows[turn]) + quad_lane_ * 2).load(2);
-        for (int i = 0; i < 2; ++i) {
-          const Value row = quad_lane_ * 2 + (block * kGroupColumns + i);
-          const Value is_to_come = upwards ? row < rows[turn] : row > rows[turn];
-          Value& entry = column[block][i];
-          const Value sum = fma(factors[i], finished[turn], entry);
-          entry = block == own_block ? where(is_to_come, sum, entry) : sum;
-        }
-      }
+
+  const Value between = multipliers(own).address({0, 0}, {rows[0], rows[1] % kBlock}).load();
+  const Tile first = repeat_row(blocks[own], rows[0] % kBlock);
+  const std::array finished = {first,
+                               map(codegen::fma, between, first, repeat_row(blocks[own], rows[1] % kBlock))};
+  for (int block = own; block >= 0 && block < std::ssize(blocks); block += upwards ? -1 : 1) {
+    for (int turn = 0; turn < 2; ++turn) {
+      const Tile factors = load_vector(multipliers(block).address({0, 0}, {rows[turn], 0}), layout, kRows);
+      const Tile sum = map(codegen::fma, factors, finished[turn], blocks[block]);
+      const int done = rows[turn] % kBlock;
+      blocks[block] = block == own ? where(upwards ? row < done : row > done, sum, blocks[block]) : sum;
     }
   }
 }
 
-void TSolver::write(const Pointer& to, Direction direction) const {
-  Kernel& k = team_.k;
-  const Precision& precision = geometry_.precision;
-  const int groups = geometry_.groups();
-  k.if_then(geometry_.warps <= groups ? Value(true) : team_.warp < groups, [&] {
-    std::vector<Column> columns(ceil_div(groups, geometry_.warps));
-    const auto group_of = [&](size_t i) { return team_.warp + static_cast<int>(i) * geometry_.warps; };
-    for (size_t i = 0; i < columns.size(); ++i) {
-      const Value index = group_of(i) * kGroupColumns + team_.lane / 4;
-      const Value diagonal = (geometry_.taus.in(k) + index).load() * precision.t_scale();
-      const Value distance = index - quad_lane_ * 2;
-      for (int row = 0; row < geometry_.width; row += kGroupColumns)
-        columns[i].push_back({where(distance == row, diagonal, 0), where(distance == row + 1, diagonal, 0)});
-    }
-    const int pairs = geometry_.width / 2;
-    for (int turn = 0; turn < pairs; ++turn)
-      substitute_pair(columns, direction == Direction::kForward ? pairs - 1 - turn : turn, direction);
+// Halves want T times their scale, and it has that from the start.
+void TSolver::write(const StoredFactor& to, Direction direction) const {
+  const int width = geometry_.width;
+  team_.share({width, width}, {width, kBlock}, [&](const Place<Value>& corner, const Place<int>& size) {
+    const Layout layout = Layout::right_fragments(kBlock, size[kColumns]);
+    const Tile diagonal = load_vector(taus_ + corner[kColumns], layout, kColumns) * to.scale();
+    const Tile distance = column_index(team_.k, layout) + corner[kColumns] - row_index(team_.k, layout);
+    std::vector<Tile> blocks;
+    for (int row = 0; row < width; row += kBlock) blocks.push_back(where(distance == row, diagonal, 0));
 
-    for (size_t i = 0; i < columns.size(); ++i) {
-      const Pointer mine = to + (group_of(i) * (geometry_.width_tiles() * 128) + team_.lane * 4);
-      for (int block = 0; block < groups; block += 2) {
-        const Operand<Value> top = precision.encode(columns[i][block][0], columns[i][block][1]);
-        const Operand<Value> bottom = precision.encode(columns[i][block + 1][0], columns[i][block + 1][1]);
-        (mine + block * 64).store({top.first, bottom.first, top.second, bottom.second});
-      }
-    }
+    for (int turn = 0; turn < width / 2; ++turn)
+      substitute_pair(blocks, direction == Direction::kForward ? width / 2 - 1 - turn : turn, direction);
+
+    const StoredFactor own(to.tile().slice(kColumns, corner[kColumns], size[kColumns]));
+    for (int row = 0; row < width; row += kBlock) store(own.slice(kRows, row, kBlock), blocks[row / kBlock]);
   });
 }
 

@@ -14,16 +14,16 @@ Worker::Worker(Kernel& k, const Problem& problem, const StripGeometry& geometry)
       cycles_per_block_(k.parameter("cycles_per_block", Type::kI32)),
       counters_(pointer_parameter(k, "counters", Type::kI32)),
       team_(k, geometry.team, pointer_parameter(k, "team_words", Type::kI64)),
-      panels_(pointer_parameter(k, "panels", geometry.precision.word())),
-      exchange_(team_, geometry) {
-  if (geometry.has_products()) product_.emplace(team_, geometry);
+      panels_(pointer_parameter(k, "panels", geometry.element)),
+      exchange_(team_, geometry.column_exchange) {
+  if (geometry.has_products()) sum_.emplace(team_, geometry.product_partials, geometry.product_reduction);
   sync_if_clustered();
   any_marked_ = selection_.wait_for_marks();
 }
 
-const TransposedProduct& Worker::product() const {
-  if (!product_) throw InternalError("this strip kernel has no block updates");
-  return *product_;
+const TeamSum& Worker::sum() const {
+  if (!sum_) throw InternalError("this strip kernel has no block updates");
+  return *sum_;
 }
 
 void Worker::sync_if_clustered() const {

@@ -2,7 +2,7 @@
 
 #include "templates/compose/row_guard.h"
 #include "templates/strip/panel_store.h"
-#include "templates/strip/tile_product.h"
+#include "templates/strip/strip.h"
 
 namespace qrjit::templates {
 
@@ -39,7 +39,7 @@ class Worker {
   const Team& team() const { return team_; }
   const ColumnExchange& exchange() const { return exchange_; }
   // Only for a geometry that has_products().
-  const TransposedProduct& product() const;
+  const TeamSum& sum() const;
 
  private:
   void sync_if_clustered() const;
@@ -57,7 +57,7 @@ class Worker {
   Team team_;
   Pointer panels_;
   ColumnExchange exchange_;
-  std::optional<TransposedProduct> product_;
+  std::optional<TeamSum> sum_;
 };
 
 }  // namespace qrjit::templates

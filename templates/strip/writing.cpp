@@ -3,20 +3,23 @@
 namespace qrjit::templates {
 namespace {
 
-constexpr int kRun = MatrixView::kRun;
 constexpr int kSectorBytes = 32;
+
+Values own_run(const Tile& tile, int group) {
+  return tile.slice(kColumns, group * kGroupColumns, kGroupColumns).entries();
+}
 
 void store_directly(const Team& team, const StripGeometry& geometry, const Strip& strip,
                     const MatrixView& matrix, const TileSelection& selected, const TileContents& contents) {
+  const auto [row, column] = strip.origin_in_tile();
   std::vector<MatrixColumn> columns;
-  for (int group = 0; group < geometry.groups(); ++group)
-    columns.push_back(
-        matrix.column(strip.index() * geometry.width + strip.column(group), team.lane % 4 * kRun));
+  for (int first = 0; first < geometry.width; first += kGroupColumns)
+    columns.push_back(matrix.column(strip.index() * geometry.width + (column + first), row));
   for (int slot = 0; slot < geometry.slots; ++slot) {
     team.k.if_then(selected(slot, strip.tile(slot)), [&] {
-      const TileValues tile = contents(slot);
+      const Tile tile = contents(slot);
       for (int group = 0; group < geometry.groups(); ++group)
-        columns[group].store_run(strip.tile(slot) * kTileRows, tile[group]);
+        columns[group].store_run(strip.tile(slot) * kTileRows, own_run(tile, group));
     });
   }
 }
@@ -47,7 +50,8 @@ class Regrouper {
 
   // Unrolling the slots would make the 9-slot kernels spill.
   void store(const TileSelection& selected, const TileContents& contents) const {
-    const Pointer own = room(thread_ / 32 * kTileRows + thread_ % 4 * kRun, thread_ % 32 / 4);
+    const Place<Value> origin = strip_.entries().layout().origin(thread_);
+    const Pointer own = room(thread_ / 32 * kTileRows + origin[kRows], origin[kColumns]);
     k_.loop(0, geometry_.slots, 1, [&](const Value& slot) {
       // Lane w works out where warp w's tile goes. One that stays here is put past the last row.
       const Value tile = strip_.tile_of(thread_ % geometry_.warps, slot);
@@ -81,9 +85,9 @@ class Regrouper {
            ((column * height_ + row) ^ (column % 2 * (kTileRows % height_)));
   }
 
-  void deposit(const Pointer& to, const TileValues& tile) const {
+  void deposit(const Pointer& to, const Tile& tile) const {
     for (int group = 0; group < geometry_.groups(); ++group)
-      (to + group * kGroupColumns * height_).store(tile[group]);
+      (to + group * kGroupColumns * height_).store(own_run(tile, group));
   }
 
   void send(const Share& share, const Value& row) const {

@@ -7,7 +7,7 @@ namespace qrjit::templates {
 
 // Whether a slot that holds this tile is to be stored.
 using TileSelection = std::function<Value(const Value& slot, const Value& tile)>;
-using TileContents = std::function<TileValues(int slot)>;
+using TileContents = std::function<Tile(int slot)>;
 
 // The whole block stores the strip's selected tiles, as `contents` gives them.
 void store_strip(const Team& team, const StripGeometry& geometry, const Strip& strip,

@@ -2,10 +2,15 @@
 
 #include <optional>
 
-#include "templates/language.h"
+#include "codegen/core/kernel.h"
+#include "codegen/core/rounding.h"
+#include "codegen/primitives/memory.h"
+#include "codegen/tiles/tile.h"
 
-// A team is the set of blocks that hold one strip. This file is how they add up their partial results.
-namespace qrjit::templates {
+// A team is a set of blocks that hold one tile between them, and this is how they add up their partial
+// results. It is for sums that a chain of steps waits for. Unlike a ClusterTeam it can do with one hop, and
+// with no cluster.
+namespace qrjit::codegen {
 
 enum class Transport {
   kCluster,  // The team is a cluster. Blocks store into each other's shared memory.
@@ -28,6 +33,11 @@ struct TeamMemory {
 // A thread's place in its team.
 struct Team {
   Team(Kernel& kernel, const TeamMemory& memory, const Pointer& all_teams_words);
+
+  // Divides a tile of `size` among the block's warps, in whole pieces, and runs `body` in those that get a
+  // part.
+  void share(const Place<int>& size, const Place<int>& piece,
+             const std::function<void(const Place<Value>& corner, const Place<int>& part)>& body) const;
 
   Kernel& k;
   int size;
@@ -117,7 +127,25 @@ class TeamReduction {
   std::optional<Mailbox> totals_;
 };
 
+// Sums a tile of each warp over a team.
+class TeamSum {
+ public:
+  // `partials` has room for a tile of each of the block's warps. A position of `reduction` is four entries.
+  TeamSum(const Team& team, const SharedArray& partials, const TeamReduction::Layout& reduction);
+
+  // In every block, some warp calls `consume` on each 16x8 piece of the sum. The tile and its pieces have
+  // Layout::fragments(). It ends with a block barrier.
+  void run(const Tile& tile,
+           const std::function<void(const Place<Value>& corner, const Tile& piece)>& consume) const;
+  const std::optional<TeamReduction>& reduction() const { return reduction_; }
+
+ private:
+  const Team& team_;
+  SharedArray partials_;
+  std::optional<TeamReduction> reduction_;
+};
+
 // Combines `count` vectors of `words` floats, `stride` floats apart, in a fixed order.
 Values combine_vectors(const Pointer& first, int count, int stride, int words, const Combine& combine);
 
-}  // namespace qrjit::templates
+}  // namespace qrjit::codegen

@@ -1,8 +1,9 @@
-#include "templates/strip/team.h"
+#include "codegen/groups/team.h"
 
 #include "codegen/primitives/cluster.h"
+#include "codegen/primitives/warp.h"
 
-namespace qrjit::templates {
+namespace qrjit::codegen {
 
 Team::Team(Kernel& kernel, const TeamMemory& memory, const Pointer& all_teams_words)
     : k(kernel),
@@ -12,6 +13,18 @@ Team::Team(Kernel& kernel, const TeamMemory& memory, const Pointer& all_teams_wo
       warp(warp_index(k)),
       lane(lane_index(k)),
       words(all_teams_words + k.block() / size * memory.global_words) {}
+
+void Team::share(const Place<int>& size, const Place<int>& piece,
+                 const std::function<void(const Place<Value>&, const Place<int>&)>& body) const {
+  const int across = size[kColumns] / piece[kColumns];
+  const int pieces = size[kRows] / piece[kRows] * across;
+  const int per_warp = ceil_div(pieces, k.warps());
+  k.if_then(k.warps() <= pieces ? Value(true) : warp < pieces, [&] {
+    const Value first = warp * per_warp;
+    body({first / across * piece[kRows], first % across * piece[kColumns]},
+         {ceil_div(per_warp, across) * piece[kRows], std::min(per_warp, across) * piece[kColumns]});
+  });
+}
 
 Mailbox::Layout::Layout(TeamMemory& memory, int slots, int slot_size, bool to_all)
     : slots(slots),
@@ -164,6 +177,45 @@ Pointer TeamReduction::hear(int positions) const {
   return totals_ ? totals_->receive(positions) : contributions_.receive(positions + team_.size);
 }
 
+TeamSum::TeamSum(const Team& team, const SharedArray& partials, const TeamReduction::Layout& reduction)
+    : team_(team), partials_(partials) {
+  if (team.size > 1) reduction_.emplace(team, reduction);
+}
+
+// A position is one lane's entries of one piece.
+void TeamSum::run(const Tile& tile,
+                  const std::function<void(const Place<Value>&, const Tile&)>& consume) const {
+  Kernel& k = team_.k;
+  const Values& entries = tile.entries();
+  const int positions = 8 * tile.layout().registers();
+  const Pointer partials = partials_.in(k);
+  for (int i = 0; i < std::ssize(entries); i += 4)
+    (partials + (team_.warp * positions + team_.lane) * 4 + i * 32)
+        .store(Values(entries.begin() + i, entries.begin() + i + 4));
+  sync_block(k);
+
+  const auto for_my_positions = [&](const std::function<void(const Value&)>& body) {
+    for (int first = 0; first < positions; first += k.threads()) {
+      k.if_then(first + k.threads() <= positions ? Value(true) : team_.warp < (positions - first) / 32,
+                [&] { body(k.thread() + first); });
+    }
+  };
+  std::function<Values(const Value&)> total = [&](const Value& position) {
+    return combine_vectors(partials + position * 4, k.warps(), 4 * positions, 4, std::plus<>());
+  };
+  if (reduction_) {
+    const TeamReduction::Round round = {positions, tile.type()};
+    for_my_positions([&](const Value& position) { reduction_->offer(round, position, total(position)); });
+    total = reduction_->collect(round, std::plus<>());
+  }
+  for_my_positions([&](const Value& position) {
+    const int across = tile.size(kColumns) / 8;
+    const Value piece = position / 32;
+    consume({piece / across * 16, piece % across * 8}, {Layout::fragments(16, 8, 1), total(position)});
+  });
+  sync_block(k);
+}
+
 Values combine_vectors(const Pointer& first, int count, int stride, int words, const Combine& combine) {
   // Eight at a time, to bound the registers.
   constexpr int kBatch = 8;
@@ -189,4 +241,4 @@ Values combine_vectors(const Pointer& first, int count, int stride, int words, c
   return result;
 }
 
-}  // namespace qrjit::templates
+}  // namespace qrjit::codegen
