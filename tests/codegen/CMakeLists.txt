@@ -1,1 +1,1 @@
-qrjit_add_test(codegen_test groups_test.cpp language_test.cpp primitives_test.cpp tiles_test.cpp)
+qrjit_add_test(codegen_test groups_test.cpp language_test.cpp primitives_test.cpp quads_test.cpp tiles_test.cpp)
