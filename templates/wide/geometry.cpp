@@ -8,7 +8,8 @@ namespace {
 // A cluster lies within one group of SMs, and what is left of each group stays idle.
 int running_teams(const Gpu& gpu, int team) {
   constexpr int kSmsPerGroup = 16;
-  if (team <= 2 || gpu.sm_count < kSmsPerGroup) return gpu.sm_count / team;
+  if (team <= 2 || team > WideGeometry::kMaxCluster || gpu.sm_count < kSmsPerGroup)
+    return gpu.sm_count / team;
   return gpu.sm_count / kSmsPerGroup * (kSmsPerGroup / team);
 }
 
@@ -16,6 +17,7 @@ int running_teams(const Gpu& gpu, int team) {
 
 WideGeometry::WideGeometry(const Problem& problem, const Gpu& gpu, const Config& config)
     : team(config.params.at("team")),
+      is_cooperative(team > kMaxCluster),
       depth(config.params.at("depth")),
       row_tiles(ceil_div(problem.m, kWidth)),
       strips(ceil_div(problem.n, kWidth)),

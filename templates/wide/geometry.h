@@ -12,10 +12,14 @@ struct WideGeometry {
   static constexpr int kGroupWarps = 4;
   static constexpr int kGroups = 2;
   static constexpr int kMaxSlots = 4;
-  // The counters of tickets, and of each matrix's published panels, have a sector each.
+  static constexpr int kMaxCluster = 16;
+  // The counters of tickets, of each matrix's published panels and of each mailroom have a sector each.
   static constexpr int kCounterWords = 8;
-  // A team's own global memory: the top of its panel, and its next ticket.
-  static constexpr int kTeamWords = kTileElements + 32;
+  // The largest reduction is the Gram matrix's.
+  static constexpr int kBoxWords = 21 * 256;
+  // A team's own global memory: the top of its panel, its next ticket, and then any mailroom's boxes.
+  static constexpr int kTicketWord = kTileElements;
+  static constexpr int kFirstBoxWord = kTicketWord + 32;
 
   // For a geqrf, or the two kernels of a qr.
   WideGeometry(const Problem& problem, const Gpu& gpu, const Config& config);
@@ -26,10 +30,12 @@ struct WideGeometry {
     return panel * (row_tiles + 1) - panel * (panel - 1) / 2;
   }
   int64_t published_tiles() const { return first_tile_of(published_panels, row_tiles); }
+  int team_words() const { return kFirstBoxWord + (is_cooperative ? (team + 1) * kBoxWords : 0); }
   // How many matrices take turns at the tickets.
   int64_t window(int64_t batch, int64_t its_depth) const;
 
   int team;
+  bool is_cooperative;  // Whether a team is too large for a cluster.
   int depth;
   int64_t row_tiles;
   int64_t strips;

@@ -24,7 +24,7 @@ class WideGram {
  private:
   Kernel& k_;
   const WideWorker& worker_;
-  ClusterTeam::Room room_;
+  BlockTeam::Room room_;
 };
 
 }  // namespace qrjit::templates

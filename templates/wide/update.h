@@ -30,7 +30,7 @@ class WideUpdate {
   WideTask task_;
   Value panels_;
   Value end_tile_;
-  ClusterTeam::Room room_;
+  BlockTeam::Room room_;
   Feed feed_;
   // Only a warpgroup's first warp knows these. It fetches each panel's T, and then the tiles of V.
   Variable published_;

@@ -1,6 +1,7 @@
 // The wide kernels' parameters:
 //   panel_width  Always 64.
-//   team         Blocks that hold a strip, as a cluster. An SM holds one block.
+//   team         Blocks that hold a strip, one on an SM. Up to 16 are a cluster, and more need a
+//                cooperative launch.
 //   depth        Strips of one matrix that should be under way together.
 
 #include <cmath>
@@ -30,8 +31,9 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   }
   std::vector<Config> configs;
   int last_slots = WideGeometry::kMaxSlots + 1;
-  for (const int team : {1, 2, 3, 4, 6, 8, 16}) {
-    if (team > gpu.max_cluster_size) break;
+  for (const int team : {1, 2, 3, 4, 6, 8, 16, 32, 64, 128}) {
+    if (team > (team > WideGeometry::kMaxCluster ? gpu.sm_count : gpu.max_cluster_size)) continue;
+    if (team > WideGeometry::kMaxCluster && problem.m <= int64_t{kWidth} * team) break;
     Config config{"wide", {{"panel_width", kWidth}, {"team", team}, {"depth", 1}}};
     const WideGeometry geometry(problem, gpu, config);
     if (geometry.slots >= last_slots) continue;
@@ -46,7 +48,7 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
 // In microseconds on an H100, from profiles.
 double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
   const WideGeometry geometry(problem, gpu, config);
-  const double sum = geometry.team == 1 ? 0 : 1.2 + 0.05 * geometry.team;
+  const double sum = geometry.team == 1 ? 0 : geometry.is_cooperative ? 5 : 1.2 + 0.05 * geometry.team;
   double work = static_cast<double>(geometry.strips) * (3 + geometry.slots + sum);
   double chain = 0;
   for (int64_t p = 0; p < geometry.panels; ++p) {
@@ -70,7 +72,7 @@ KernelSource kernel_of(const WideLaunch& launch) {
           .isa = Isa::kHopper,
           .threads = 32 * WideGeometry::kGroups * WideGeometry::kGroupWarps,
           .smem_bytes = kSmemBytes,
-          .cluster_size = launch.geometry.team,
+          .cluster_size = launch.geometry.is_cooperative ? 1 : launch.geometry.team,
           .body = [launch](Kernel& k) {
             (launch.forms_q ? form_wide_strips_of_q : factor_wide_strips)(WideWorker(k, launch));
           }};
@@ -95,11 +97,12 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
   for (const WideLaunch& pass : passes) schedule.kernels.push_back(kernel_of(pass));
 
   const int64_t per_launch = matrices_per_launch(problem, geometry);
-  const int64_t counters_bytes = round_up((per_launch + 1) * kCounterBytes, 256);
   const int64_t teams = gpu.sm_count / geometry.team;
+  const int64_t counters_bytes =
+      round_up((1 + per_launch + (geometry.is_cooperative ? teams : 0)) * kCounterBytes, 256);
   schedule.zeroed_bytes = ceil_div(problem.batch, per_launch) * std::ssize(passes) * counters_bytes;
   const int64_t panels_offset_bytes =
-      schedule.zeroed_bytes + round_up(teams * 4 * WideGeometry::kTeamWords, 256);
+      schedule.zeroed_bytes + round_up(teams * 4 * geometry.team_words(), 256);
   schedule.workspace_bytes = panels_offset_bytes + per_launch * geometry.published_tiles() * kTileBytes;
   for (int64_t first = 0; first < problem.batch; first += per_launch) {
     for (int kernel = 0; kernel < std::ssize(passes); ++kernel) {
@@ -112,7 +115,8 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
       Launch launch{
           .kernel = kernel,
           .blocks = static_cast<uint32_t>(std::min(teams, pass.batch * pass.strips()) * geometry.team),
-          .overlaps_previous = true};
+          .overlaps_previous = !geometry.is_cooperative,
+          .cooperative = geometry.is_cooperative};
       [[maybe_unused]] const WideParameters parameters(Signature(launch.arguments), pass);
       schedule.launches.push_back(launch);
     }

@@ -6,7 +6,6 @@ namespace qrjit::templates {
 namespace {
 
 constexpr int kWidth = WideGeometry::kWidth;
-constexpr int kTileElements = WideGeometry::kTileElements;
 // A warp moves so many lines of a buffer at a time.
 constexpr int kLines = 16;
 
@@ -22,7 +21,7 @@ StoredTile buffer_of(const MatrixBatch& batch, const Pointer& memory, int lines)
 }  // namespace
 
 // Shared memory has room for 14 tiles, of which a sum takes two, or three in a cluster.
-int feed_depth(const WideGeometry& geometry) { return geometry.team == 1 ? 6 : 5; }
+int feed_depth(const WideGeometry& geometry) { return geometry.team == 1 || geometry.is_cooperative ? 6 : 5; }
 
 WideParameters::WideParameters(Signature s, const WideLaunch& launch)
     : selection(s, launch.problem, launch.first_matrix) {
@@ -59,7 +58,7 @@ WideWorker::WideWorker(Kernel& kernel, const WideLaunch& its_launch)
       group(k, WideGeometry::kGroupWarps),
       layout(group.fragments(kWidth, kWidth)),
       feed(group, feed_depth(launch.geometry)),
-      team(group, launch.geometry.team),
+      team(group, launch.geometry.team, mailroom()),
       column_room(team.allocate(Type::kF32, kWidth)),
       inverse_scales(allocate_shared(k, Type::kF32, kWidth)),
       buffers_(allocate_shared(k, Type::kF32, 0)),
@@ -93,13 +92,13 @@ void WideWorker::draw(const Kernel::Body& meanwhile) const {
   const Variable ticket(k, 0);
   k.if_then(draws, [&] { ticket.set(fetch_add(parameters.counters, 1)); });
   meanwhile();
-  store_if(draws, team_words() + kTileElements, {*ticket});
+  store_if(draws, team_words() + WideGeometry::kTicketWord, {*ticket});
 }
 
 // The matrices of a window take turns, strip by strip. Q's last strips have the most to do, and go first.
 WideTask WideWorker::drawn_task() const {
   const WideParameters& p = parameters;
-  const Value ticket = uniform((team_words() + kTileElements).load());
+  const Value ticket = uniform((team_words() + WideGeometry::kTicketWord).load());
   const Value first = ticket / (p.window * p.strips) * p.window;
   const Value size = max(min(p.batch - first, p.window), 1);
   const Value turn = (ticket - first * p.strips) / size;
@@ -149,7 +148,14 @@ void WideWorker::swap(const WideTask& done, const WideTask& next) const {
 }
 
 Pointer WideWorker::team_words() const {
-  return parameters.teams + k.block() / team.blocks() * WideGeometry::kTeamWords;
+  return parameters.teams + k.block() / launch.geometry.team * launch.geometry.team_words();
+}
+
+std::optional<Mailroom> WideWorker::mailroom() const {
+  if (!launch.geometry.is_cooperative) return std::nullopt;
+  const Value counter = parameters.batch + 1 + k.block() / launch.geometry.team;
+  return Mailroom(launch.geometry.team, parameters.counters + counter * WideGeometry::kCounterWords,
+                  team_words() + WideGeometry::kFirstBoxWord);
 }
 
 Pointer WideWorker::arrivals(const WideTask& task) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/groups/cluster_team.h"
+#include "codegen/groups/block_team.h"
 #include "codegen/groups/feed.h"
 #include "templates/compose/row_guard.h"
 #include "templates/wide/geometry.h"
@@ -85,11 +85,12 @@ class WideWorker {
   Group group;
   Layout layout;  // Of a tile's transpose in registers.
   Feed feed;
-  ClusterTeam team;
-  ClusterTeam::Room column_room;
+  BlockTeam team;
+  BlockTeam::Room column_room;
   Pointer inverse_scales;  // Of the strip's columns.
 
  private:
+  std::optional<Mailroom> mailroom() const;
   WideTask drawn_task() const;
   GlobalMatrix input_of(const WideTask& task) const;
   void swap(const WideTask& done, const WideTask& next) const;

@@ -1,4 +1,4 @@
-#include "codegen/groups/cluster_team.h"
+#include "codegen/groups/block_team.h"
 #include "codegen/groups/crew.h"
 #include "codegen/groups/feed.h"
 #include "codegen/groups/grid_team.h"
@@ -84,7 +84,7 @@ TEST_F(Groups, EachGroupHoldsItsOwnFedTilesUntilItReleasesThem) {
   }
 }
 
-TEST_F(Groups, EveryGroupOfAClusterTeamGetsTheTotalRoundAfterRound) {
+TEST_F(Groups, EveryGroupOfABlockTeamGetsTheTotalRoundAfterRound) {
   if (!is_hopper()) GTEST_SKIP() << "the kernel is for Hopper";
   constexpr int kTileWords = 32 * 16;
   for (const int blocks : {1, 3, 8}) {
@@ -92,8 +92,8 @@ TEST_F(Groups, EveryGroupOfAClusterTeamGetsTheTotalRoundAfterRound) {
       const Group group(k, 2);
       const StoredTile own =
           StoredTile(pointer_parameter(k, "data", Type::kI32), 32, 16).next(2 * k.block() + group.index());
-      const ClusterTeam team(group, blocks);
-      const ClusterTeam::Room room = team.allocate(Type::kI32, kTileWords);
+      const BlockTeam team(group, blocks);
+      const BlockTeam::Room room = team.allocate(Type::kI32, kTileWords);
       const Tile first = load(own, group.fragments(32, 16));
       const Tile total = team.reduce(room, first, std::plus<>());
       store(own, team.reduce(room, total - first, max));

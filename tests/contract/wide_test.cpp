@@ -23,6 +23,10 @@ TEST_F(Wide, TakesMoreStripsThanItHasTeamsAndStripsWithNoPanel) {
   expect_right({"34x130x70 range=column config=wide:team=2", "2x130x333 range=column config=wide:team=2"});
 }
 
+TEST_F(Wide, SumsThroughGlobalMemoryWhereATeamIsTooLargeForACluster) {
+  expect_right({"2x2100x130 range=column config=wide:team=32", "1x4200x70 op=qr config=wide:team=32"});
+}
+
 TEST_F(Wide, FormsQFromThePanelsThatItPublished) {
   const std::string config = " config=wide:rows=256,columns=256,team=2";
   for (const Family family : {Family::kRankDeficient, Family::kStepped}) {

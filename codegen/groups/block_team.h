@@ -1,19 +1,20 @@
 #pragma once
 
-#include "codegen/groups/group.h"
+#include "codegen/groups/mailroom.h"
 
 namespace qrjit::codegen {
 
-// The blocks of a cluster, or one block, with a barrier and reductions over all their groups.
+// Blocks that run together, with a barrier and reductions over all their groups. They are one block, a
+// cluster, or share a Mailroom.
 //
 // A reduction takes two hops: each part of the data goes to one block, which sends the total to all. So every
 // block gets the same bits. Other blocks write to the memory that it uses as soon as they begin it. Any other
 // use of that memory must therefore end before an earlier sync() or reduction.
-class ClusterTeam {
+class BlockTeam {
  public:
-  // Allocates barriers, which last for the whole kernel, and ends with sync(). A last sync() must come before
-  // the kernel's end.
-  ClusterTeam(const Group& group, int blocks);
+  // Allocates barriers, which last for the whole kernel, and ends with a block barrier. It touches no
+  // global memory. A last sync() must come before the kernel's end.
+  BlockTeam(const Group& group, int blocks, std::optional<Mailroom> mailroom = {});
 
   int blocks() const { return blocks_; }
   const Value& rank() const { return rank_; }
@@ -35,12 +36,14 @@ class ClusterTeam {
   Tile reduce(const Room& room, const Tile& tile, const Combine& combine) const;
 
  private:
+  bool is_cluster() const { return blocks_ > 1 && !mailroom_; }
   void exchange(const Room& room, const Combine& combine) const;
   void for_positions(int count, const std::function<void(const Value&)>& body) const;
 
   Kernel& k_;
   Group group_;
   int blocks_;
+  std::optional<Mailroom> mailroom_;
   Value rank_;
   Pointer barriers_;
   Variable phase_;

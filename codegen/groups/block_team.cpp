@@ -1,6 +1,6 @@
 // A position is 16 bytes of the data.
 
-#include "codegen/groups/cluster_team.h"
+#include "codegen/groups/block_team.h"
 
 #include "codegen/primitives/cluster.h"
 #include "codegen/primitives/warp.h"
@@ -24,34 +24,42 @@ Values combine_runs(const Pointer& first, int count, int stride, const Combine& 
 
 }  // namespace
 
-ClusterTeam::ClusterTeam(const Group& group, int blocks)
+BlockTeam::BlockTeam(const Group& group, int blocks, std::optional<Mailroom> mailroom)
     : k_(group.kernel()),
       group_(group),
       blocks_(blocks),
+      mailroom_(std::move(mailroom)),
       rank_(k_.block() % blocks),
       barriers_(allocate_shared(k_, Type::kI64, 2)),
       phase_(k_, 0) {
-  if (blocks > 1) k_.if_then(k_.thread() < 2, [&] { ByteBarrier(barriers_ + k_.thread()).initialise(); });
+  if (!is_cluster()) {
+    sync_block(k_);
+    return;
+  }
+  k_.if_then(k_.thread() < 2, [&] { ByteBarrier(barriers_ + k_.thread()).initialise(); });
   sync();
 }
 
-void ClusterTeam::sync() const { blocks_ > 1 ? sync_cluster(k_) : sync_block(k_); }
+void BlockTeam::sync() const {
+  if (mailroom_) return mailroom_->sync();
+  is_cluster() ? sync_cluster(k_) : sync_block(k_);
+}
 
-ClusterTeam::Room ClusterTeam::allocate(Type element, int count) const {
+BlockTeam::Room BlockTeam::allocate(Type element, int count) const {
   const Pointer parts = allocate_shared(k_, element, count * group_.count());
   const int spare = count % (blocks_ * run_of(element)) == 0 ? 0 : blocks_ * run_of(element);
   return {parts, parts + group_.index() * count,
-          allocate_shared(k_, element, blocks_ > 1 ? count + spare : 0), count};
+          allocate_shared(k_, element, is_cluster() ? count + spare : 0), count};
 }
 
-void ClusterTeam::for_positions(int count, const std::function<void(const Value&)>& body) const {
+void BlockTeam::for_positions(int count, const std::function<void(const Value&)>& body) const {
   for (int first = 0; first < count; first += k_.threads()) {
     k_.if_then(first + k_.threads() <= count ? Value(true) : k_.thread() < count - first,
                [&] { body(k_.thread() + first); });
   }
 }
 
-void ClusterTeam::reduce(const Room& room, const Combine& combine) const {
+void BlockTeam::reduce(const Room& room, const Combine& combine) const {
   sync_block(k_);
   if (blocks_ > 1) return exchange(room, combine);
   const int run = run_of(room.totals.element());
@@ -63,9 +71,17 @@ void ClusterTeam::reduce(const Room& room, const Combine& combine) const {
 }
 
 // A total can replace the first part, since it is sent only when that part's position has been read.
-void ClusterTeam::exchange(const Room& room, const Combine& combine) const {
+void BlockTeam::exchange(const Room& room, const Combine& combine) const {
   const int run = run_of(room.totals.element());
   const int positions = room.count / run;
+  const auto own_part = [&](const Value& position) {
+    return combine_runs(room.totals + position * run, group_.count(), room.count, combine);
+  };
+  if (mailroom_) {
+    return mailroom_->reduce(
+        room.totals.element(), positions, own_part, combine,
+        [&](const Value& position, const Values& total) { (room.totals + position * run).store(total); });
+  }
   const int most = (positions + blocks_ - 1) / blocks_;
   const auto first_of = [&](const Value& owner) {
     return positions % blocks_ == 0 ? owner * most : (owner * positions + (blocks_ - 1)) / blocks_;
@@ -80,7 +96,7 @@ void ClusterTeam::exchange(const Room& room, const Combine& combine) const {
   for_positions(positions, [&](const Value& position) {
     const Value owner = position * blocks_ / positions;
     parts.send(owner, room.inbox + (rank_ * most + position - first_of(owner)) * run,
-               to_words(combine_runs(room.totals + position * run, group_.count(), room.count, combine)));
+               to_words(own_part(position)));
   });
   parts.wait(*phase_);
   for_positions(most, [&](const Value& i) {
@@ -95,7 +111,7 @@ void ClusterTeam::exchange(const Room& room, const Combine& combine) const {
 }
 
 // Two groups of one block trade places each time. Then a thread writes only what it alone has read.
-Tile ClusterTeam::reduce(const Room& room, const Tile& tile, const Combine& combine) const {
+Tile BlockTeam::reduce(const Room& room, const Tile& tile, const Combine& combine) const {
   const int run = run_of(tile.type());
   const Values& entries = tile.entries();
   const Value mine = k_.thread() % group_.threads() * run;
