@@ -8,8 +8,8 @@
 #include "codegen/tiles/tile.h"
 
 // A team is a set of blocks that hold one tile between them, and this is how they add up their partial
-// results. It is for sums that a chain of steps waits for. Unlike a ClusterTeam it can do with one hop, and
-// with no cluster.
+// results. It is for sums that a chain of steps waits for. Unlike a BlockTeam it can do with one hop and
+// no barrier, but its mailboxes keep their shared memory for the whole kernel.
 namespace qrjit::codegen {
 
 enum class Transport {

@@ -21,34 +21,26 @@ std::string operand_list(size_t first, size_t count) {
 
 }  // namespace
 
-// One statement, so that no operand is made between the products: ptxas would serialise them.
-void WgmmaSum::add(const std::vector<WgmmaTerm>& terms) {
-  if (terms.at(0).a[0].kernel().isa() != Isa::kHopper) throw InternalError("wgmma needs sm_90a");
-  const size_t results = columns_ / 2;
-  std::string text = "wgmma.fence.sync.aligned;";
-  Values arguments = sums_;
+// One statement, so that nothing comes between the products: ptxas would serialise them.
+Values wgmma_sum(const std::vector<WgmmaTerm>& terms, int columns, const std::function<void()>& meanwhile) {
+  Kernel& k = terms.at(0).a[0].kernel();
+  if (k.isa() != Isa::kHopper) throw InternalError("wgmma needs sm_90a");
+  const std::vector results(columns / 2, Type::kF32);
+  std::string text = "wgmma.fence.sync.aligned;\n";
+  Values arguments;
   for (const WgmmaTerm& term : terms) {
-    const size_t first = results + arguments.size();
-    text += "\n\twgmma.mma_async.sync.aligned.m64n" + std::to_string(columns_) + "k16.f32.f16.f16 " +
-            operand_list(0, results) + ", " + operand_list(first, 4) + ", $" + std::to_string(first + 4) +
-            (arguments.empty() ? ", 0" : ", 1") + ", 1, 1, " + (term.b.by_rows ? "1;" : "0;");
+    const size_t first = results.size() + arguments.size();
+    text += "\twgmma.mma_async.sync.aligned.m64n" + std::to_string(columns) + "k16.f32.f16.f16 " +
+            operand_list(0, results.size()) + ", " + operand_list(first, 4) + ", $" +
+            std::to_string(first + 4) + (arguments.empty() ? ", 0" : ", 1") + ", 1, 1, " +
+            (term.b.by_rows ? "1;\n" : "0;\n");
     for (const Value& block : term.a) arguments.push_back(block.bits_as(Type::kI32));
     arguments.push_back(descriptor(term.b));
   }
-  emit(text, arguments);
-}
-
-Values WgmmaSum::finish(const std::function<void()>& meanwhile) {
-  emit("wgmma.commit_group.sync.aligned;", sums_);
+  const Values in_flight = k.assembly(text + "\twgmma.commit_group.sync.aligned;", results, arguments);
   if (meanwhile) meanwhile();
-  emit("wgmma.wait_group.sync.aligned 0;", sums_);
-  return sums_;
-}
-
-// The sums pass through each statement in place, since registers in flight must not be copied.
-void WgmmaSum::emit(const std::string& text, const Values& arguments) {
-  sums_ =
-      arguments.at(0).kernel().assembly(text, std::vector(columns_ / 2, Type::kF32), arguments, sums_.size());
+  // Registers in flight must not be copied.
+  return k.assembly("wgmma.wait_group.sync.aligned 0;", results, in_flight, /*in_place=*/results.size());
 }
 
 }  // namespace qrjit::codegen

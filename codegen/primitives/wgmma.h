@@ -22,21 +22,9 @@ struct WgmmaTerm {
   WgmmaOperand b;
 };
 
-// A sum of products, from zero and in their order, which runs behind the threads.
-class WgmmaSum {
- public:
-  explicit WgmmaSum(int columns) : columns_(columns) {}
-
-  void add(const std::vector<WgmmaTerm>& terms);
-  // Runs `meanwhile`, which must hold no other sum, and returns when the operands are no longer in use. The
-  // result has one Accumulator for every 8 columns.
-  Values finish(const std::function<void()>& meanwhile);
-
- private:
-  void emit(const std::string& text, const Values& arguments);
-
-  int columns_;
-  Values sums_;
-};
+// The sum of the terms' products, from zero and in their order, as one Accumulator for every 8 columns.
+// `meanwhile`, which must hold no other sum, runs beside them. It returns when the operands are no longer in
+// use.
+Values wgmma_sum(const std::vector<WgmmaTerm>& terms, int columns, const std::function<void()>& meanwhile);
 
 }  // namespace qrjit::codegen

@@ -1,7 +1,6 @@
 #include "codegen/tiles/dot.h"
 
 #include <map>
-#include <utility>
 
 #include "codegen/core/error.h"
 #include "codegen/core/kernel.h"
@@ -49,7 +48,7 @@ class BandProduct {
         entries_(entries),
         start_(std::move(start)) {}
 
-  void trace(const Consumer& consume, const Kernel::Body& meanwhile) {
+  void trace(const Consumer& consume, const Kernel::Body& meanwhile) const {
     const bool is_split = format_of(b_) == Format::kHalves;
     if constexpr (std::same_as<Right, StoredTile>) {
       if (is_split && k_.isa() == Isa::kHopper && a_.layout().threads() == 128)
@@ -61,11 +60,9 @@ class BandProduct {
 
  private:
   // left_factor() leaves a pair's high halves in its first place, and the low ones in its second.
-  FragmentA halves(int inner, int part) {
-    if (!halves_.contains(inner))
-      halves_.emplace(inner, left_factor(a_.slice(kColumns, inner, 16), Format::kHalves));
-    const Tile& a = halves_.at(inner);
-    return {a.at(0, part), a.at(8, part), a.at(0, 8 + part), a.at(8, 8 + part)};
+  FragmentA halves(int inner, int part) const {
+    return {a_.at(0, inner + part), a_.at(8, inner + part), a_.at(0, inner + 8 + part),
+            a_.at(8, inner + 8 + part)};
   }
 
   // mma_wide() wants inner indices t and t + 4 of a lane that holds 2t and 2t + 1. Both factors are permuted
@@ -82,28 +79,23 @@ class BandProduct {
     return b.to(a_.type()).entries();
   }
 
-  // Each part of the left factor is split while the tensor cores are busy with the one before.
-  void in_warpgroup(const Consumer& consume, const Kernel::Body& meanwhile) {
+  void in_warpgroup(const Consumer& consume, const Kernel::Body& meanwhile) const {
     const Pointer start = b_.address({0, 0});
     const auto term = [&](int inner, int a_part, int b_part) -> WgmmaTerm {
       return {halves(inner, a_part),
               {start, inner / 8 * 4 * b_.block_stride(kRows) + b_part * 4 * b_.low_offset(),
                4 * b_.block_stride(kRows), 4 * b_.block_stride(kColumns), b_.contiguous_axis() == kColumns}};
     };
-    WgmmaSum sum(columns_);
     std::vector<WgmmaTerm> terms;
-    for (int inner = 0; inner < depth_; inner += 16) {
-      if (inner > 0 && a_.type() == Type::kF32 && !getenv("QWHOLE")) sum.add(std::exchange(terms, {}));
+    for (int inner = 0; inner < depth_; inner += 16)
       terms.insert(terms.end(), {term(inner, 1, 0), term(inner, 0, 1)});
-    }
     for (int inner = 0; inner < depth_; inner += 16) terms.push_back(term(inner, 0, 0));
-    sum.add(terms);
-    const Values sums = sum.finish(meanwhile);
+    const Values sums = wgmma_sum(terms, columns_, meanwhile);
     for (int i = 0; i < columns_ / 2; i += 4)
       consume(2 * i, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
   }
 
-  void in_halves(const Consumer& consume) {
+  void in_halves(const Consumer& consume) const {
     for (int column = 0; column < columns_; column += 8) {
       Accumulator sum = zero_accumulator(k_, Type::kF32);
       std::vector<FragmentB> highs;
@@ -180,7 +172,6 @@ class BandProduct {
   int columns_;
   Entries entries_;
   std::optional<Tile> start_;
-  std::map<int, Tile> halves_;
 };
 
 // `finish` makes each entry of the result from its register's number and the stored factors' product.
@@ -194,7 +185,7 @@ Tile product(const Tile& a, const Right& b, Entries entries,
   const Layout layout = Layout::fragments(a.size(kRows), b.size(kColumns), warps);
   Values results(layout.registers());
   for (int row = 0; row < a.size(kRows); row += 16 * warps) {
-    const Tile band = a.slice(kRows, row, 16 * warps);
+    const Tile band = left_factor(a.slice(kRows, row, 16 * warps), format_of(b));
     std::optional<Tile> its_start;
     if (start != nullptr) its_start = start->slice(kRows, row, 16 * warps);
     BandProduct<Right>(band, b, entries, its_start)
