@@ -28,18 +28,13 @@ void publish_panel(const Team& team, const TeamSum& sum, const Strip& strip, con
         sum.run(*products,
                 [&](const Place<Value>& corner, const Tile& piece) { solver.take(corner, piece); });
         k.if_then(team.rank == 0, [&] {
-          solver.write(store.t(strip.index(), direction), direction);
+          solver.write(store, strip.index(), direction);
           sync_block(k);
         });
       });
   // The release holds up its warp for a long time, so it falls to the one with the fewest tiles to store.
   if (geometry.tracks_progress())
     k.if_then(k.thread() == k.threads() - 1, [&] { add_release(store.progress, 1); });
-  // Only a later kernel reads the second copy.
-  if (geometry.t_copies == 2) {
-    k.if_then((team.rank == team.size - 1) & !has_t,
-              [&] { solver.write(store.t(strip.index(), Direction::kBackward), Direction::kBackward); });
-  }
 }
 
 // The last block has no rows of the top, unless it is the only one.

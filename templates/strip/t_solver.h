@@ -15,13 +15,13 @@ class TSolver {
 
   // Takes a piece of V'V from TeamSum.
   void take(const Place<Value>& corner, const Tile& piece) const;
-  // The block writes T, or for the backward direction its transpose.
-  void write(const StoredFactor& to, Direction direction) const;
+  // The block writes T for this direction, and for the other too if the store has room for both.
+  void write(const PanelStore& store, const Value& panel, Direction direction) const;
 
  private:
-  // Row i has what row i of T adds to each of a block's rows r, which is -tau[r] (V'V)[i][r] times itself.
+  // Row i has what row i of T' adds to each of a block's rows r, which is -tau[r] (V'V)[i][r] times itself.
   StoredTile multipliers(const Value& block) const;
-  void substitute_pair(std::vector<Tile>& blocks, int pair, Direction direction) const;
+  void substitute_pair(std::vector<Tile>& blocks, int pair) const;
 
   const Team& team_;
   const StripGeometry& geometry_;

@@ -78,6 +78,17 @@ TEST(Fallbacks, LightRowsKeepTheirDigitsInPlaceToo) {
   });
 }
 
+// Where each row is far below the last, the limit is LAPACK's own error, and only a T like larft's meets it.
+TEST(Fallbacks, SteeplyGradedRowsFareAsInLapack) {
+  const auto requests = parse({"100x19x45 config=strip:warps=2", "100x19x45 type=f64 config=strip:warps=1"});
+  for_each_plan(requests, [](const Plan& plan, size_t) {
+    std::vector<Matrix> inputs;
+    for (uint64_t seed = 0; seed < 100; ++seed)
+      inputs.push_back(family_input(plan.problem(), {Family::kGraded, 2, seed}));
+    expect_contract(plan, inputs);
+  });
+}
+
 TEST(Fallbacks, OnlyMatricesWithLightRowsTakeTheFullRange) {
   const std::string request = "2x96x64 config=strip:gram=0,panel_width=16,team=1,warps=4";
   const Problem problem = parse_request(request).problem;
