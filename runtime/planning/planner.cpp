@@ -58,14 +58,12 @@ Choice untuned_choice(const templates::Problem& problem, const templates::Gpu& g
 }
 
 // The table and the rule know only geqrf. The registers template does a tiny qr in one kernel, where another
-// adds a launch for Q, and up to three to flip signs. On an H100 the first is worth saving up to 32 rows.
-// Least squares saves four launches.
+// adds a launch for Q. On an H100 that is worth saving up to 32 rows. Least squares saves four launches.
 std::optional<Config> better_for_qr(const templates::Problem& problem, const templates::Gpu& gpu,
                                     const Config& usual) {
   constexpr const char* kWholeQr = "registers";
-  const bool saves_enough =
-      problem.operation == templates::Operation::kLeastSquares ||
-      (problem.operation == templates::Operation::kQr && (problem.positive || problem.m <= 32));
+  const bool saves_enough = problem.operation == templates::Operation::kLeastSquares ||
+                            (problem.operation == templates::Operation::kQr && problem.m <= 32);
   if (!saves_enough || usual.name == kWholeQr) return std::nullopt;
   std::optional<Config> config = if_it_still_fits(problem, gpu, kWholeQr);
   if (config && templates::make_schedule(problem, gpu, *config).kernels.size() > 1) config.reset();

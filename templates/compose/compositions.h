@@ -15,7 +15,10 @@ Problem geqrf_of_qr(const Problem& problem);
 Problem orgqr_of_qr(const Problem& problem);
 Schedule compose_qr(const Problem& problem, const Gpu& gpu, const Schedule& factor, const Planner& plan);
 
-// `plain` is a schedule of the same qr with the signs left as they come.
+// For a template whose own kernels make a qr positive: what `make` gives, with room for R's diagonal as its
+// tau. See pieces/signs.h.
+Schedule with_room_for_signs(const Problem& problem, const Planner& make);
+// For any other. `plain` is a schedule of the same qr with the signs left as they come.
 Schedule compose_positive_qr(const Problem& problem, const Gpu& gpu, const Schedule& plain);
 
 Problem geqrf_of_least_squares(const Problem& problem);

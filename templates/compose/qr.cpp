@@ -73,6 +73,18 @@ Schedule compose_qr(const Problem& problem, const Gpu& gpu, const Schedule& fact
   return sequence.finish();
 }
 
+Schedule with_room_for_signs(const Problem& problem, const Planner& make) {
+  if (!problem.positive) return make(problem);
+  Problem part = problem;
+  part.tau_stride = std::min(problem.m, problem.n);
+  const Schedule own = make(part);
+  Sequence sequence(problem);
+  sequence.add(own, {{Kind::kTau, sequence.temporary(part.tau_stride)}});
+  Schedule whole = sequence.finish();
+  whole.uses_halves = own.uses_halves;
+  return whole;
+}
+
 Schedule compose_positive_qr(const Problem& problem, const Gpu& gpu, const Schedule& plain) {
   const int64_t signs = std::min(problem.m, problem.n);
   Sequence sequence(problem);

@@ -143,7 +143,7 @@ void MatrixColumn::store_run(const Value& rows_down, const Values& run) const {
 std::string kernel_name(const std::string& template_name, const Problem& problem, Sizes sizes) {
   const std::array<std::string, 3> modes = {"qr_", "qr_complete_", "qr_r_"};
   const std::array<std::string, 5> operations = {
-      "geqrf_", "orgqr_", problem.transpose ? "ormqr_t_" : "ormqr_",
+      "geqrf_", problem.positive ? "orgqr_positive_" : "orgqr_", problem.transpose ? "ormqr_t_" : "ormqr_",
       modes.at(static_cast<size_t>(problem.mode)) + (problem.positive ? "positive_" : ""), "lstsq_"};
   std::string name = operations.at(static_cast<size_t>(problem.operation)) + template_name;
   if (problem.pivoting) name += "_pivoted";

@@ -8,6 +8,7 @@
 //
 // For qr, R is written in place of H, and the published panels are left for the kernel that forms Q.
 
+#include "templates/pieces/signs.h"
 #include "templates/strip/block_update.h"
 #include "templates/strip/gram_panel.h"
 #include "templates/strip/kernels.h"
@@ -21,9 +22,15 @@ namespace qrjit::templates {
 
 namespace {
 
-// The strip's tile with zeros in place of V.
-Tile r_tile(const StripGeometry& geometry, const Strip& strip, int slot) {
-  return where(Diagonal::of(geometry, strip, slot).below & strip.is_in_panel(slot), 0, *strip.slot(slot));
+// A slot's `tile` with zeros in place of V.
+Tile without_v(const StripGeometry& geometry, const Strip& strip, int slot, const Tile& tile) {
+  return where(Diagonal::of(geometry, strip, slot).below & strip.is_in_panel(slot), 0, tile);
+}
+
+void store_diagonal(const StripGeometry& geometry, const Strip& strip, const GlobalMatrix& to) {
+  for (int slot = 0; slot < geometry.diagonal_slots(); ++slot)
+    store(to, *strip.slot(slot), Diagonal::of(geometry, strip, slot).on & strip.is_in_panel(slot));
+  sync_block(to.start.kernel());
 }
 
 }  // namespace
@@ -59,10 +66,16 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
     const auto leaves_early = [&](const Value& slot, const Value& tile) {
       return where(has_panel(task), (tile < strip.diagonal_tile()) & (slot < *slots_in_the_way), true);
     };
+    const Pointer tau = parameters.tau_of(task.matrix);
+    const auto signed_rows = [&](int slot, const Tile& tile) {
+      if (!problem.positive) return tile;
+      return with_signs(tile, kRows, tau, strip.tile(slot) * kTileRows,
+                        min((task.number + 1) * geometry.width, geometry.sizes.reflectors));
+    };
     const auto clear_the_way = [&] {
       if (geometry.largest.strips == 1) return;
       store_strip(team, geometry, strip, h, leaves_early, [&](int slot) {
-        Tile tile = strip.unscaled(slot);
+        Tile tile = signed_rows(slot, strip.unscaled(slot));
         strip.slot(slot).set(Tile::filled(k, tile.layout(), tile.type(), 0));
         return tile;
       });
@@ -124,6 +137,8 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
                     *taus);
             });
           }
+          if (problem.positive)
+            store_diagonal(geometry, strip, strip.part_of(tau, geometry.sizes.reflectors, kTileRows));
           if (geometry.publishes()) {
             k.if_then(task.number < geometry.sizes.published_panels, [&] {
               publish_panel(team, worker.sum(), strip, *taus, task.store, Direction::kForward, *is_factored);
@@ -133,7 +148,10 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
           store_strip(
               team, geometry, strip, h,
               [&](const Value& slot, const Value& tile) { return !leaves_early(slot, tile); },
-              [&](int slot) { return parameters.r ? r_tile(geometry, strip, slot) : *strip.slot(slot); });
+              [&](int slot) {
+                return parameters.r ? without_v(geometry, strip, slot, signed_rows(slot, *strip.slot(slot)))
+                                    : *strip.slot(slot);
+              });
         });
     if (peeled > 0) store_peeled_rows(team, geometry, strip, parameters.h.matrix(task.matrix));
   });

@@ -4,6 +4,7 @@
 // take a strip of C, or of the identity, and apply the panels to it. They wait until all panels are there, so
 // Q may overwrite H. After the factorisation of a qr, the panels are there already.
 
+#include "templates/pieces/signs.h"
 #include "templates/strip/block_update.h"
 #include "templates/strip/kernels.h"
 #include "templates/strip/publish.h"
@@ -66,7 +67,11 @@ void reflect_strips(Kernel& k, const Problem& problem, const StripGeometry& geom
     store_strip(
         team, geometry, strip, parameters.h.matrix(task.matrix),
         [](const Value&, const Value&) { return Value(true); },
-        [&](int slot) { return strip.unscaled(slot); });
+        [&](int slot) {
+          if (!problem.positive) return strip.unscaled(slot);
+          return with_signs(strip.unscaled(slot), kColumns, parameters.tau_of(task.matrix),
+                            strip.index() * geometry.width, geometry.sizes.reflectors);
+        });
     next.stage();
   };
 

@@ -168,14 +168,19 @@ std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, cons
   whole.params.erase("peel");
   std::vector passes = {make_pass(problem, gpu, whole)};
   // With a single strip, only qr needs the shared memory to publish it.
-  if (problem.positive || passes[0].geometry.resident_teams == 0) return std::nullopt;
+  if (passes[0].geometry.resident_teams == 0) return std::nullopt;
   if (problem.mode != QrMode::kR) {
+    Problem orgqr = orgqr_of_qr(problem);
+    orgqr.positive = problem.positive;
     const std::optional<StripPass> second =
-        q_pass(orgqr_of_qr(problem), gpu, passes[0].geometry.width, typical_batch(problem, gpu, config));
+        q_pass(orgqr, gpu, passes[0].geometry.width, typical_batch(problem, gpu, config));
     if (!second) return std::nullopt;
     passes.push_back(*second);
   }
-  return schedule_passes(passes, gpu.isa);
+  return with_room_for_signs(problem, [&](const Problem& part) {
+    passes[0].problem = part;
+    return schedule_passes(passes, gpu.isa);
+  });
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "templates/wide/kernels.h"
 
 #include "templates/pieces/scaling.h"
+#include "templates/pieces/signs.h"
 #include "templates/wide/panel.h"
 #include "templates/wide/update.h"
 
@@ -34,16 +35,22 @@ void scale_columns(const WideWorker& worker, const WideStrip& strip) {
   worker.group.only(0, [&] { scatter(worker.inverse_scales, column, part_of_scale(&ColumnScale::inverse)); });
 }
 
-// Leaves only R in the panel's buffers.
-void clear_reflectors(const WideWorker& worker, const WideTask& task) {
+// Leaves only R in the strip's buffers, with the signs that were asked for.
+void keep_r(const WideWorker& worker, const WideTask& task) {
   Kernel& k = worker.k;
-  const Value end = worker.first_from(ceil_div(worker.parameters.output_rows, kWidth));
-  k.loop(worker.first_from(task.strip) + worker.group.index(), end, WideGeometry::kGroups,
-         [&](const Value& tile) {
-           const Tile row = row_index(k, worker.layout) + (worker.in_strip(tile) - task.strip) * kWidth;
-           store(worker.leaving(tile),
-                 where(row <= column_index(k, worker.layout), load(worker.leaving(tile), worker.layout), 0));
-         });
+  const WideParameters& p = worker.parameters;
+  const bool is_positive = worker.launch.problem.positive;
+  const Value begin = is_positive ? Value(0) : worker.first_from(task.strip);
+  const Value end = worker.first_from(ceil_div(min(task.rows, p.output_rows), kWidth));
+  k.loop(worker.group.index() + begin, end, WideGeometry::kGroups, [&](const Value& tile) {
+    const Value first_row = worker.in_strip(tile) * kWidth;
+    Tile r = load(worker.leaving(tile), worker.layout);
+    if (is_positive)
+      r = with_signs(r, kRows, p.tau.of(task.matrix), first_row,
+                     min((task.strip + 1) * kWidth, p.reflectors));
+    const Tile row = row_index(k, worker.layout) + (first_row - task.strip * kWidth);
+    store(worker.leaving(tile), where(row <= column_index(k, worker.layout), r, 0));
+  });
   sync_block(k);
 }
 
@@ -82,12 +89,8 @@ void factor_wide_strips(const WideWorker& worker) {
     // The last strips of a wide matrix lie wholly in R.
     const Value has_panel = task.strip < panels_of(worker, task);
     k.if_else(
-        has_panel,
-        [&] {
-          panel.factor();
-          if (worker.launch.writes_r()) clear_reflectors(worker, task);
-        },
-        [&] { worker.team.sync(); });
+        has_panel, [&] { panel.factor(); }, [&] { worker.team.sync(); });
+    if (worker.launch.writes_r()) keep_r(worker, task);
   });
 }
 
@@ -96,10 +99,15 @@ void form_wide_strips_of_q(const WideWorker& worker) {
   worker.run([&](const WideTask& task) {
     worker.team.sync();
     const Tile above_diagonal = row_index(k, worker.layout) - column_index(k, worker.layout);
+    Tile one = Tile::filled(k, worker.layout, Type::kF32, kHalvesScale);
+    if (worker.launch.problem.positive) {
+      one = with_signs(one, kRows, worker.parameters.tau.of(task.matrix), task.strip * kWidth,
+                       min(task.rows, worker.parameters.reflectors));
+    }
     WideStrip strip;
     for (int slot = 0; slot < worker.launch.geometry.slots; ++slot) {
       const Value distance = (worker.in_strip(worker.tile_in(slot)) - task.strip) * kWidth;
-      strip.emplace_back((above_diagonal == distance).to(Type::kF32) * kHalvesScale);
+      strip.emplace_back(where(above_diagonal == distance, one, 0));
     }
     WideUpdate(worker, task, min(task.strip + 1, panels_of(worker, task))).apply_to(strip);
     worker.draw([&] {

@@ -114,8 +114,10 @@ class WidePanel::Passes {
     k_.if_then((column >= *begin_) & (column < *end_), [&] {
       const Value tau = pass_.tau(column);
       (taus_ + column).store(tau);
-      if (worker_.launch.writes_r()) return;
-      store_if(holds_top_, worker_.parameters.tau.of(task_.matrix) + task_.strip * kWidth + column, {tau});
+      const bool keeps_signs = worker_.launch.problem.positive;
+      if (worker_.launch.writes_r() && !keeps_signs) return;
+      store_if(holds_top_, worker_.parameters.tau.of(task_.matrix) + task_.strip * kWidth + column,
+               {keeps_signs ? pass_.triangle().address({column, column}).load().to(Type::kF32) : tau});
     });
   }
 

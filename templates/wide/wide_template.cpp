@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "templates/compose/compositions.h"
 #include "templates/pieces/matrix_view.h"
 #include "templates/template.h"
 #include "templates/wide/kernels.h"
@@ -125,8 +126,7 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
 }
 
 std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
-  if (problem.positive) return std::nullopt;
-  return schedule(problem, gpu, config);
+  return with_room_for_signs(problem, [&](const Problem& part) { return schedule(part, gpu, config); });
 }
 
 }  // namespace

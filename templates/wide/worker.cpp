@@ -32,7 +32,7 @@ WideParameters::WideParameters(Signature s, const WideLaunch& launch)
   input = s.matrices("a", Type::kF32, Kind::kInput, problem.a, first);
   output = launch.writes_r() ? s.matrices("r", Type::kF32, Kind::kR, problem.r, first)
                              : s.matrices("h", Type::kF32, Kind::kOutput, problem.h, first);
-  if (problem.operation == Operation::kGeqrf)
+  if (problem.operation == Operation::kGeqrf || problem.positive)
     tau = s.vectors("tau", Type::kF32, Kind::kTau, problem.tau_stride, first);
   batch = s.integer("batch", launch.batch);
   // No strip of Q waits for another, so all those of a matrix run together and share its V in the L2 cache.
@@ -114,7 +114,6 @@ GlobalMatrix WideWorker::input_of(const WideTask& task) const {
 }
 
 void WideWorker::prefetch_drawn() const {
-  if (getenv("QNOPF")) return;
   const GlobalMatrix strip = input_of(drawn_task());
   for (int tile = 0; tile < tiles(); ++tile)
     prefetch(strip.from(in_strip(k.constant(Type::kI32, tile)) * kWidth, 0), kWidth, kWidth);

@@ -38,11 +38,13 @@ TEST(Qr, TinyMatricesTakeOneKernelInEveryMode) {
                                              "3x21x5 op=qr out=row r=row,7,40",
                                              "3x21x5 op=qr mode=complete positive=1",
                                              "3x5x19 op=qr positive=1 type=f64",
-                                             "3x70x9 op=qr mode=r positive=1",
-                                             "3x96x16 op=qr positive=1"};
+                                             "3x70x9 op=qr mode=r positive=1 config=registers",
+                                             "3x96x16 op=qr positive=1 config=registers"};
   expect_right(requests);
-  for (const std::string& text : requests)
-    EXPECT_EQ(describe_plan(device().gpu(), problem_of(text)).launches, 1) << text;
+  for (const std::string& text : requests) {
+    const PlanRequest request = parse_request(text);
+    EXPECT_EQ(describe_plan(device().gpu(), request.problem, request.options).launches, 1) << text;
+  }
 }
 
 TEST(Qr, OfSeveralStripsInEveryMode) {
@@ -324,7 +326,8 @@ TEST(Pinned, AConfigurationRunsTheSameKernelsAtEveryBatchSize) {
       Problem problem = problem_of(text);
       problem.batch = planned_for;
       const PlanInfo pinned = describe_plan(gpu, problem);
-      const std::vector<std::string> expected = kernels(problem, "");
+      EXPECT_EQ(describe_plan(gpu, problem, {.config = pinned.config}).kernels, pinned.kernels);
+      const std::vector<std::string> expected = kernels(problem, pinned.config);
       for (const int64_t batch : {1, 7, 600, 5000}) {
         problem.batch = batch;
         EXPECT_EQ(kernels(problem, pinned.config), expected)

@@ -27,6 +27,19 @@ TEST_F(Wide, SumsThroughGlobalMemoryWhereATeamIsTooLargeForACluster) {
   expect_right({"2x2100x130 range=column config=wide:team=32", "1x4200x70 op=qr config=wide:team=32"});
 }
 
+TEST_F(Wide, MakesTheDiagonalPositiveInItsOwnKernels) {
+  const std::vector<std::string> requests = {
+      "2x200x150 op=qr positive=1 range=column config=wide:team=2",
+      "2x140x270 op=qr positive=1 range=column r=row config=wide:team=1",
+      "1x200x70 op=qr positive=1 range=column mode=complete config=wide:team=1"};
+  expect_right(requests);
+  for (const std::string& text : requests) {
+    const PlanRequest request = parse_request(text);
+    EXPECT_EQ(describe_plan(device().gpu(), request.problem, request.options).launches, 3)
+        << "with the clearing";
+  }
+}
+
 TEST_F(Wide, FormsQFromThePanelsThatItPublished) {
   const std::string config = " config=wide:rows=256,columns=256,team=2";
   for (const Family family : {Family::kRankDeficient, Family::kStepped}) {
