@@ -184,8 +184,10 @@ Schedule compose(const Problem& problem, const Gpu& gpu, const Config& config) {
   }
   if (problem.operation != Operation::kQr) return configured();
 
-  if (entry.qr_schedule != nullptr && entry.qr_schedule(problem, gpu, config)) {
+  if (const auto own =
+          entry.qr_schedule != nullptr ? entry.qr_schedule(problem, gpu, config) : std::nullopt) {
     return guard_rows(problem, [&](const Problem& part) {
+      if (part.rows == problem.rows && !part.full_range) return *own;
       return from_its_template(part, gpu, config,
                                [&](const Template& its, const Problem& its_part, const Config& its_config) {
                                  return its.qr_schedule(its_part, gpu, its_config).value();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include "runtime/planning/config_text.h"
@@ -44,18 +45,21 @@ double config_distance(const templates::Config& a, const templates::Config& b) {
 }
 
 double log_correction(const Rule& rule, const Shape& shape, const templates::Config& config) {
+  std::vector<std::optional<double>> config_distances;  // To those of the same template.
+  for (const templates::Config& other : rule.configs)
+    config_distances.push_back(other.name == config.name ? std::optional(config_distance(config, other))
+                                                         : std::nullopt);
   std::vector<std::pair<double, double>> neighbours;  // Distance and log ratio.
   for (const Rule::MeasuredShape& measured : rule.shapes) {
     const double apart = shape_distance(shape, measured.shape);
     for (const auto& [index, log_ratio] : measured.corrections) {
-      const templates::Config& other = rule.configs[index];
-      if (other.name == config.name)
-        neighbours.emplace_back(apart + config_distance(config, other), log_ratio);
+      if (config_distances[index]) neighbours.emplace_back(apart + *config_distances[index], log_ratio);
     }
   }
   if (neighbours.empty()) return 0;
-  std::ranges::sort(neighbours);
-  neighbours.resize(std::min(neighbours.size(), kNeighbours));
+  const size_t nearest = std::min(neighbours.size(), kNeighbours);
+  std::ranges::partial_sort(neighbours, neighbours.begin() + nearest);
+  neighbours.resize(nearest);
 
   double sum = 0;
   double weights = 0;

@@ -61,7 +61,7 @@ StripGeometry StripGeometry::with_sizes(Signature signature) const {
 StripGeometry::StripGeometry(const Problem& problem, const Gpu& gpu, const Config& config, bool after_qr)
     : StripCounts(problem, config, after_qr),
       is_classed(problem.size_class.has_value()),
-      largest(largest_of_class(problem), config, after_qr),
+      largest(is_classed ? StripCounts(largest_of_class(problem), config, after_qr) : StripCounts(*this)),
       element(value_type(problem.scalar)),
       format(element == Type::kF32 && !problem.full_range ? Format::kHalves : Format::kSwizzled),
       factors(!takes_reflectors(problem)),

@@ -44,9 +44,8 @@ StripPass make_pass(const Problem& problem, const Gpu& gpu, const Config& config
   return {geometry.factors ? factor_strips : reflect_strips, problem, geometry, depth};
 }
 
-double microseconds(const StripPass& pass) {
-  const int64_t batch = pass.problem.batch;
-  return strip_microseconds(pass.geometry, batch, window_size(pass.geometry, pass.depth, batch));
+double microseconds(const StripGeometry& geometry, int depth, int64_t batch) {
+  return strip_microseconds(geometry, batch, window_size(geometry, depth, batch));
 }
 
 // The peeled columns fit a strip that is held as the main pass's are, only narrower.
@@ -130,9 +129,11 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
 }
 
 double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
-  double total = 0;
-  for (const StripPass& pass : passes(problem, gpu, config)) total += microseconds(pass);
-  return total;
+  const StripGeometry geometry(problem, gpu, config);
+  const double main = microseconds(geometry, config.params.at("depth"), problem.batch);
+  if (geometry.peeled == 0) return main;
+  const auto [part, its_config] = peeled_part(problem, config);
+  return estimate(part, gpu, its_config) + main;
 }
 
 // A guarded schedule's full-range twin gets narrow strips, which leave it the registers for its splits.
@@ -158,7 +159,8 @@ std::optional<StripPass> q_pass(const Problem& orgqr, const Gpu& gpu, int width,
   std::erase_if(choices, [&](const Config& config) { return config.params.at("panel_width") != width; });
   if (choices.empty()) return std::nullopt;
   return pass(orgqr, *std::ranges::min_element(choices, {}, [&](const Config& config) {
-                return microseconds(pass(typical, config));
+                const StripPass candidate = pass(typical, config);
+                return microseconds(candidate.geometry, candidate.depth, typical.batch);
               }));
 }
 
