@@ -7,13 +7,15 @@
 namespace qrjit::codegen {
 namespace {
 
-// The sum of `count` terms, which `add` adds one by one to enough partial sums to cover its latency.
-Number sum(int count, const Number& zero, const std::function<Number(int i, const Number& so_far)>& add) {
-  const int chains = std::min((count + 5) / 6, 4);
-  std::vector<Number> partial(chains, zero);
+// `start` plus `count` terms, which `add` adds one by one to enough partial sums to cover its latency.
+Number sum(int count, const Number& start, const std::function<Number(int i, const Number& so_far)>& add) {
+  const int chains = std::clamp((count + 5) / 6, 1, 4);
+  const Value zero = start.real().kernel().constant(start.real().type(), 0);
+  std::vector<Number> partial(chains, {Values(start.parts.size(), zero)});
+  partial.at(0) = start;
   for (int i = 0; i < count; ++i) partial[i % chains] = add(i, partial[i % chains]);
   Number total;
-  for (size_t part = 0; part < zero.parts.size(); ++part) {
+  for (size_t part = 0; part < start.parts.size(); ++part) {
     Values terms;
     for (const Number& chain : partial) terms.push_back(chain.parts[part]);
     total.parts.push_back(reduce(terms, std::plus<>()));
@@ -21,14 +23,14 @@ Number sum(int count, const Number& zero, const std::function<Number(int i, cons
   return total;
 }
 
-// A row with `function` of the parts of each column.
-Tile of_columns(const NumberTile& tile, const std::function<Value(const Values&)>& function) {
+// A row with `function` of each column's offset and parts.
+Tile of_columns(const NumberTile& tile, const std::function<Value(int, const Values&)>& function) {
   return NumberTile(tile.layout().shortened(kRows, 1),
                     [&](int, int column) {
                       Values values;
                       for (int row = 0; row < tile.size(kRows); ++row)
                         std::ranges::copy(tile.at(row, column).parts, std::back_inserter(values));
-                      return Number{{function(values)}};
+                      return Number{{function(column, values)}};
                     })
       .part(0);
 }
@@ -38,6 +40,12 @@ Tile of_columns(const NumberTile& tile, const std::function<Value(const Values&)
 NumberTile::NumberTile(const Layout& layout, const std::function<Number(int row, int column)>& entry)
     : layout_(layout) {
   for (int i = 0; i < layout.registers(); ++i) entries_.push_back(std::apply(entry, layout.offset(i)));
+}
+
+NumberTile::NumberTile(const Layout& layout, const Values& values) : layout_(layout) {
+  const auto parts = std::ssize(values) / layout.registers();
+  for (auto first = values.begin(); first != values.end(); first += parts)
+    entries_.push_back({Values(first, first + parts)});
 }
 
 Tile NumberTile::part(int index) const {
@@ -63,6 +71,11 @@ NumberTile NumberTile::slice(Axis axis, int first, int size) const {
           }};
 }
 
+NumberTile NumberTile::with_last(const NumberTile& columns) const {
+  const int first = size(kColumns) - columns.size(kColumns);
+  return {layout_, [&](int i, int j) { return j < first ? at(i, j) : columns.at(i, j - first); }};
+}
+
 NumberTile NumberTile::map(const std::function<Number(const Number&)>& function) const {
   return {layout_, [&](int row, int column) { return function(at(row, column)); }};
 }
@@ -77,8 +90,13 @@ NumberTile operator*(const NumberTile& tile, const Tile& row) {
 }
 
 NumberTile adjoint_times(const NumberTile& column, const NumberTile& tile) {
-  return {tile.layout().shortened(kRows, 1), [&](int, int j) {
-            return sum(tile.size(kRows), tile.zero(), [&](int i, const Number& so_far) {
+  return add_adjoint_times({tile.layout().shortened(kRows, 1), [&](int, int) { return tile.zero(); }}, column,
+                           tile);
+}
+
+NumberTile add_adjoint_times(const NumberTile& row, const NumberTile& column, const NumberTile& tile) {
+  return {row.layout(), [&](int, int j) {
+            return sum(tile.size(kRows), row.at(0, j), [&](int i, const Number& so_far) {
               return fma(conj(column.at(i, 0)), tile.at(i, j), so_far);
             });
           }};
@@ -89,15 +107,20 @@ NumberTile add_product(const NumberTile& tile, const NumberTile& column, const N
 }
 
 Tile squared_norms(const NumberTile& tile) {
-  return of_columns(tile, [&](const Values& x) {
-    return sum(static_cast<int>(x.size()), {{tile.zero().real()}},
+  const Layout row = tile.layout().shortened(kRows, 1);
+  return add_squared_norms({row, Values(row.registers(), tile.zero().real())}, tile);
+}
+
+Tile add_squared_norms(const Tile& row, const NumberTile& tile) {
+  return of_columns(tile, [&](int column, const Values& x) {
+    return sum(static_cast<int>(x.size()), {{row.at(0, column)}},
                [&](int i, const Number& so_far) { return Number{{fma(x[i], x[i], so_far.real())}}; })
         .real();
   });
 }
 
 Tile largest_parts(const NumberTile& tile) {
-  return of_columns(tile, [](Values values) {
+  return of_columns(tile, [](int, Values values) {
     for (Value& value : values) value = abs(value);
     return reduce(values, max);
   });
@@ -137,12 +160,9 @@ void NumberMatrix::with_widest_runs(int length, const std::function<void(int run
 }
 
 NumberTile load(const NumberMatrix& from, const Layout& layout, int run) {
-  const Values values =
-      load_runs(from.of_parts, layout.split(from.contiguous_axis(), from.parts), run * from.parts).entries();
-  return {layout, [&](int row, int column) {
-            const auto first = values.begin() + std::ptrdiff_t{from.parts} * layout.find({row, column});
-            return Number{Values(first, first + from.parts)};
-          }};
+  return {
+      layout,
+      load_runs(from.of_parts, layout.split(from.contiguous_axis(), from.parts), run * from.parts).entries()};
 }
 
 void store(const NumberMatrix& to, const NumberTile& tile, int run) {

@@ -14,6 +14,9 @@ class NumberTile {
   // `entry` gets each of the thread's offsets from its origin.
   NumberTile(const Layout& layout, const std::function<Number(int row, int column)>& entry);
 
+  // `values` is in the order of values().
+  NumberTile(const Layout& layout, const Values& values);
+
   const Layout& layout() const { return layout_; }
   int size(Axis axis) const { return layout_.size(axis); }
   int parts() const { return static_cast<int>(entries_[0].parts.size()); }
@@ -25,6 +28,8 @@ class NumberTile {
   Number zero() const;
 
   NumberTile slice(Axis axis, int first, int size) const;
+  // With `columns` in place of its last ones.
+  NumberTile with_last(const NumberTile& columns) const;
   NumberTile map(const std::function<Number(const Number&)>& function) const;
   // `function` also gets the entry of a real row that is in the same column.
   NumberTile map(const std::function<Number(const Number&, const Value&)>& function, const Tile& row) const;
@@ -41,10 +46,13 @@ NumberTile operator*(const NumberTile& tile, const Tile& row);
 
 // The row column' tile, where ' conjugates too. It is summed in a fixed order.
 NumberTile adjoint_times(const NumberTile& column, const NumberTile& tile);
+// The same, summed onto `row`.
+NumberTile add_adjoint_times(const NumberTile& row, const NumberTile& column, const NumberTile& tile);
 // tile + column row.
 NumberTile add_product(const NumberTile& tile, const NumberTile& column, const NumberTile& row);
 // These give a real row, with an entry for each column.
 Tile squared_norms(const NumberTile& tile);
+Tile add_squared_norms(const Tile& row, const NumberTile& tile);
 Tile largest_parts(const NumberTile& tile);
 
 class NumberTileVariable {

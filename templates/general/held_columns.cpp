@@ -6,39 +6,42 @@
 
 namespace qrjit::templates::general {
 
+constexpr int kLayerRows = Geometry::kLayerRows;
+
 HeldColumns::HeldColumns(Kernel& k, const Geometry& geometry, const StripParameters& parameters)
     : k_(k),
       geometry_(geometry),
       element_(geometry.element),
       m_(parameters.m),
-      rows_(geometry.lane_rows),
       slots_(geometry.slots),
-      crews_(k.threads() / geometry.lanes),
       run_(16 / element_.bytes()),
-      height_(rows_ * geometry.lanes),
-      layout_({{run_, kRows, 1}, {rows_ / run_, kRows, run_ * geometry.lanes}, {slots_, kColumns, crews_}},
-              {{geometry.lanes, kRows, run_}, {crews_, kColumns, 1}}),
-      origin_(layout_.origin(k)),
+      height_(geometry.lane_rows * geometry.lanes),
       crew_(k, geometry.lanes, Geometry::kMaxHeldSlots * element_.bytes()),
-      parts_(k, element_.part, layout_.registers() * element_.parts),
-      inverse_scales_(allocate_shared(k, element_.part, slots_ * crews_)),
+      inverse_scales_(allocate_shared(k, element_.part, capacity())),
       chosen_(allocate_shared(k, element_.part, height_ * element_.parts)),
       norm_(allocate_shared(k, element_.part, 2)),
       diagonal_(allocate_shared(k, element_.part, 1)),
       vs_(allocate_shared(k, element_.part, static_cast<int>(geometry.depth) * height_ * element_.parts)),
       taus_(allocate_shared(k, element_.part, static_cast<int>(geometry.depth) * element_.parts)),
-      arrived_(allocate_shared(k, Type::kI32, 1)) {}
-
-Number HeldColumns::entry(int slot, int i) const {
-  return {parts_.get((slot * rows_ + i) * element_.parts, element_.parts)};
+      arrived_(allocate_shared(k, Type::kI32, 1)) {
+  const NumberTile zeros(local(kLayerRows, slots_), [&](int, int) { return element_.number(k, 0); });
+  for (int first = 0; first < geometry.lane_rows; first += kLayerRows) layers_.emplace_back(zeros);
 }
 
-void HeldColumns::set(int slot, int i, const Number& x) const {
-  parts_.set((slot * rows_ + i) * element_.parts, x.parts);
+NumberTile HeldColumns::slots_of(int layer, int first, int count) const {
+  return (*layers_[layer]).slice(kColumns, first, count);
 }
 
-Pointer HeldColumns::own_rows(const Pointer& column, int i) const {
-  return column + origin_[kRows] * element_.parts + layout_.offset(i)[kRows] * element_.parts;
+Value HeldColumns::row_in(int layer, int i) const {
+  return crew_.lane() * run_ + ((layer * kLayerRows + i - i % run_) * crew_.lanes() + i % run_);
+}
+
+void HeldColumns::for_runs(const Pointer& column, int layer,
+                           const std::function<void(const Pointer&, int)>& access) const {
+  const int parts = element_.parts;
+  for (int i = 0; i < kLayerRows; i += run_)
+    access(column + crew_.lane() * (run_ * parts) + (layer * kLayerRows + i) * crew_.lanes() * parts,
+           i * parts);
 }
 
 Value HeldColumns::own_column() const { return column_in(crew_.own(slots_)); }
@@ -49,43 +52,35 @@ void HeldColumns::for_slot(const Value& column, int first, int end, int step,
   const int middle = first + ceil_div(end - first, step) / 2 * step;
   if (middle == first) return body(first);
   k_.if_else(
-      column < middle * crews_, [&] { for_slot(column, first, middle, step, body); },
+      column < middle * crew_.count(), [&] { for_slot(column, first, middle, step, body); },
       [&] { for_slot(column, middle, end, step, body); });
 }
 
 // The tests nest, so that at most one branch is taken.
 void HeldColumns::for_layers_from(const Value& j, const std::function<void(int)>& body) const {
-  const std::function<void(int)> up_from = [&](int first) {
-    body(first);
-    if (first > 0) k_.if_then(j < first * geometry_.lanes, [&] { up_from(first - Geometry::kLayerRows); });
+  const std::function<void(int)> up_from = [&](int layer) {
+    body(layer);
+    if (layer > 0) k_.if_then(j < layer * kLayerRows * crew_.lanes(), [&] { up_from(layer - 1); });
   };
-  up_from(rows_ - Geometry::kLayerRows);
-}
-
-void HeldColumns::for_rows_from(const Value& j, const std::function<void(int)>& body) const {
-  for_layers_from(j, [&](int first) {
-    for (int i = first; i < first + Geometry::kLayerRows; ++i) body(i);
-  });
+  up_from(static_cast<int>(layers_.size()) - 1);
 }
 
 // Places past the edges read the last row or column again, so that no load needs a branch.
 void HeldColumns::load(const Value& count, const Value&, const Reader& read, int exponent) const {
-  Values largest;
-  for (int slot = 0; slot < slots_; ++slot) {
-    Values sizes;
-    for (int i = 0; i < rows_; ++i) {
-      const Number x = read(min(row(i), m_ - 1), min(column_in(slot), count - 1));
-      set(slot, i, where(row(i) < m_, x, element_.number(k_, 0)));
-      sizes.push_back(largest_part(x));
-    }
-    largest.push_back(reduce(sizes, max));
+  std::vector<Tile> sizes;
+  for (int layer = 0; layer < std::ssize(layers_); ++layer) {
+    const NumberTile entries(local(kLayerRows, slots_), [&](int i, int slot) {
+      const Value row = row_in(layer, i);
+      return where(row < m_, read(min(row, m_ - 1), min(column_in(slot), count - 1)), element_.number(k_, 0));
+    });
+    layers_[layer].set(entries);
+    sizes.push_back(largest_parts(entries));
   }
-  const ColumnScale scale(crew_.scattered(largest, max), exponent);
+  const Tile largest = map_entries(sizes, [](const Values& all) { return reduce(all, max); });
+  const ColumnScale scale(crew_.scattered(largest.entries(), max), exponent);
   store_if(is_first_owner() & (own_column() < count), inverse_scale(own_column()), {scale.inverse});
-  const Values factors = crew_.gathered(scale.factor, slots_);
-  for (int slot = 0; slot < slots_; ++slot) {
-    for (int i = 0; i < rows_; ++i) set(slot, i, entry(slot, i) * factors[slot]);
-  }
+  const Tile factors(largest.layout(), crew_.gathered(scale.factor, slots_));
+  for (const NumberTileVariable& layer : layers_) layer.set(*layer * factors);
   sync_block(k_);
 }
 
@@ -100,9 +95,13 @@ void HeldColumns::store_unscaled(const Value& count, const Matrix& to, const Val
       const Value its = place(column_in(slot));
       const Value factor = inverse_scale(column_in(slot)).load();
       k_.if_then(its >= 0, [&] {
-        for (int i = 0; i < rows_; ++i)
-          to.column(its).store_if(row(i) < m_, row(i),
-                                  conj_if(k_.constant(Type::kBool, conjugated), entry(slot, i) * factor));
+        for (int layer = 0; layer < std::ssize(layers_); ++layer) {
+          const NumberTile entries = slots_of(layer, slot, 1);
+          for (int i = 0; i < kLayerRows; ++i) {
+            to.column(its).store_if(row_in(layer, i) < m_, row_in(layer, i),
+                                    conj_if(k_.constant(Type::kBool, conjugated), entries.at(i, 0) * factor));
+          }
+        }
       });
     });
   }
@@ -170,74 +169,78 @@ void HeldColumns::multiply_by_q(const Reflectors& reflectors, const Product& pro
 }
 
 void HeldColumns::reflect(const Value& i, const Number& tau, const Value& j, const Value& first) const {
-  const int parts = element_.parts;
-  Values entries;
-  for (int r = 0; r < rows_; r += run_)
-    std::ranges::copy(own_rows(vs_ + i * (height_ * parts), r).load(run_ * parts),
-                      std::back_inserter(entries));
-  const std::vector<Number> v = numbers(entries, parts);
+  std::vector<NumberTile> v;
+  for (int layer = 0; layer < std::ssize(layers_); ++layer) {
+    Values parts;
+    for_runs(vs_ + i * (height_ * element_.parts), layer, [&](const Pointer& run, int) {
+      std::ranges::copy(run.load(run_ * element_.parts), std::back_inserter(parts));
+    });
+    v.emplace_back(local(kLayerRows, 1), parts);
+  }
   // Each first slot has code of its own, so that the slots' sums go side by side.
   for_slot(first, 0, slots_, first.is_literal() ? slots_ : ceil_div(slots_, 4),
            [&](int slot) { reflect_slots(slot, v, tau, j); });
 }
 
-void HeldColumns::reflect_slots(int first_slot, const std::vector<Number>& v, const Number& tau,
+void HeldColumns::reflect_slots(int first_slot, const std::vector<NumberTile>& v, const Number& tau,
                                 const Value& j) const {
-  const int parts = element_.parts;
   const int slots = slots_ - first_slot;
-  const Variables dots(k_, element_.part, slots * parts);
-  for_rows_from(j, [&](int i) {
-    for (int s = 0; s < slots; ++s)
-      dots.set(s * parts, fma(conj(v[i]), entry(first_slot + s, i), {dots.get(s * parts, parts)}).parts);
+  const NumberTileVariable dots({local(1, slots), [&](int, int) { return element_.number(k_, 0); }});
+  for_layers_from(j, [&](int layer) {
+    dots.set(add_adjoint_times(*dots, v[layer], slots_of(layer, first_slot, slots)));
   });
-  std::vector<Number> steps = numbers(crew_.reduce(*dots, std::plus<>()), parts);
-  for (Number& step : steps) step = -tau * step;
-  for_rows_from(j, [&](int i) {
-    for (int s = 0; s < slots; ++s) set(first_slot + s, i, fma(v[i], steps[s], entry(first_slot + s, i)));
+  const NumberTile steps =
+      NumberTile(local(1, slots), crew_.reduce((*dots).values(), std::plus<>())).map([&](const Number& dot) {
+        return -tau * dot;
+      });
+  for_layers_from(j, [&](int layer) {
+    layers_[layer].set(
+        (*layers_[layer]).with_last(add_product(slots_of(layer, first_slot, slots), v[layer], steps)));
   });
 }
 
-Norm HeldColumns::norm_of(int first_slot, int slots, const Value& j, const Value& matters) const {
-  const auto squares = [&](double factor) {
-    // A lone column has a sum for each row of a layer, which shortens their chains.
-    const int chains = slots == 1 ? Geometry::kLayerRows : 1;
-    const Variables sums(k_, element_.part, slots * chains);
-    const Value skipped = j - origin_[kRows];
-    const auto add = [&](int first, bool is_masked) {
-      for (int i = first; i < first + Geometry::kLayerRows; ++i) {
-        for (int s = 0; s < slots; ++s) {
-          const int chain = s * chains + i % chains;
-          const Value sum = sums.get(chain, 1)[0];
-          Value more = sum;
-          for (const Value& x : (entry(first_slot + s, i) * factor).parts) more = fma(x, x, more);
-          sums.set(chain, {is_masked ? where(skipped <= layout_.offset(i)[kRows], more, sum) : more});
-        }
-      }
+// Goes up through the layers, and only the last one needs a mask.
+Value HeldColumns::squares_of(int first_slot, int slots, const Value& j, double factor) const {
+  const TileVariable sums(Tile::filled(k_, local(1, slots), element_.part, 0));
+  const std::function<void(int)> up_from = [&](int layer) {
+    const NumberTile x = slots_of(layer, first_slot, slots).map([&](const Number& y) { return y * factor; });
+    const auto add_masked = [&] {
+      const NumberTile below(
+          x.layout(), [&](int i, int slot) { return where(row_in(layer, i) >= j, x.at(i, slot), x.zero()); });
+      sums.set(add_squared_norms(*sums, below));
     };
-    for_layers_from(j, [&](int first) {
-      if (slots == 1 || factor != 1) return add(first, true);
-      k_.if_else(
-          j <= first * geometry_.lanes, [&] { add(first, false); }, [&] { add(first, true); });
-    });
-    return crew_.scattered(slots == 1 ? Values{reduce(*sums, std::plus<>())} : *sums, std::plus<>());
+    if (layer == 0) return add_masked();
+    const auto add_and_go_on = [&] {
+      sums.set(add_squared_norms(*sums, x));
+      up_from(layer - 1);
+    };
+    k_.if_else(j < layer * kLayerRows * crew_.lanes(), add_and_go_on, add_masked);
   };
-  const Variable total(squares(1));
+  up_from(static_cast<int>(layers_.size()) - 1);
+  return crew_.scattered((*sums).entries(), std::plus<>());
+}
+
+Norm HeldColumns::norm_of(int first_slot, int slots, const Value& j, const Value& matters) const {
+  const Variable total(squares_of(first_slot, slots, j, 1));
   const Value is_small = *total < Norm::least_plain_sum(element_.part);
-  k_.if_then(any_lane(is_small & matters),
-             [&] { total.set(where(is_small, squares(Norm::magnification(element_.part)), *total)); });
+  k_.if_then(any_lane(is_small & matters), [&] {
+    total.set(where(is_small, squares_of(first_slot, slots, j, Norm::magnification(element_.part)), *total));
+  });
   return {*total, is_small};
 }
 
 void HeldColumns::hand_over(const Value& column, const Value& j, const std::optional<Norm>& known) const {
-  const Value is_mine = column % crews_ == origin_[kColumns];
+  const Value is_mine = column % crew_.count() == crew_.index();
   const auto note = [&](const Value& condition, const Norm& norm) {
     store_if(condition, norm_, {norm.squares, norm.is_small.to(element_.part)});
   };
   k_.if_then(any_lane(is_mine), [&] {
     for_slot(column, 0, slots_, 1, [&](int slot) {
-      for (int i = 0; i < rows_; i += run_) {
-        store_if(is_mine, own_rows(chosen_, i),
-                 parts_.get((slot * rows_ + i) * element_.parts, run_ * element_.parts));
+      for (int layer = 0; layer < std::ssize(layers_); ++layer) {
+        const Values parts = slots_of(layer, slot, 1).values();
+        for_runs(chosen_, layer, [&](const Pointer& run, int first) {
+          store_if(is_mine, run, {parts.begin() + first, parts.begin() + (first + run_ * element_.parts)});
+        });
       }
       if (!known) note(is_mine & crew_.is_first(1), norm_of(slot, 1, j, is_mine));
     });

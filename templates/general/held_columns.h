@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen/tiles/number_tile.h"
 #include "templates/general/columns.h"
 
 namespace qrjit::templates::general {
@@ -23,7 +24,7 @@ class HeldColumns {
   void store_unscaled(const Value& count, const Matrix& to, const Value& conjugated) const;
   void store_unscaled(const Value& count, const Matrix& to, const Value& conjugated,
                       const std::function<Value(const Value& column)>& place) const;
-  int capacity() const { return slots_ * crews_; }
+  int capacity() const { return slots_ * crew_.count(); }
   Pointer inverse_scale(const Value& column) const { return inverse_scales_ + column; }
 
   void multiply_by_q(const Reflectors& reflectors, const Product& product) const;
@@ -46,17 +47,22 @@ class HeldColumns {
                         const std::optional<Norm>& known = {}) const;
 
  private:
-  Number entry(int slot, int i) const;
-  void set(int slot, int i, const Number& x) const;
-  Value row(int i) const { return origin_[kRows] + layout_.offset(i)[kRows]; }
-  Value column_in(const Value& slot) const { return origin_[kColumns] + slot * crews_; }
-  Pointer own_rows(const Pointer& column, int i) const;
+  // A thread's own entries, as a tile of its own.
+  static Layout local(int rows, int slots) { return {{{rows, kRows, 1}, {slots, kColumns, 1}}, {}}; }
+  NumberTile slots_of(int layer, int first, int count) const;
+  Value row_in(int layer, int i) const;
+  Value column_in(const Value& slot) const { return crew_.index() + slot * crew_.count(); }
+  // Calls `access` with each of the thread's runs of a layer of a column in shared memory, and its first
+  // part.
+  void for_runs(const Pointer& column, int layer,
+                const std::function<void(const Pointer&, int part)>& access) const;
   void for_slot(const Value& column, int first, int end, int step,
                 const std::function<void(int slot)>& body) const;
-  void for_layers_from(const Value& j, const std::function<void(int first)>& body) const;
-  void for_rows_from(const Value& j, const std::function<void(int i)>& body) const;
+  void for_layers_from(const Value& j, const std::function<void(int layer)>& body) const;
+  Value squares_of(int first_slot, int slots, const Value& j, double factor) const;
   Norm norm_of(int first_slot, int slots, const Value& j, const Value& matters) const;
-  void reflect_slots(int first_slot, const std::vector<Number>& v, const Number& tau, const Value& j) const;
+  void reflect_slots(int first_slot, const std::vector<NumberTile>& v, const Number& tau,
+                     const Value& j) const;
   void hand_over(const Value& column, const Value& j, const std::optional<Norm>& known) const;
   Value form_v(const Value& column, const Value& j, const Vector& h) const;
 
@@ -64,15 +70,11 @@ class HeldColumns {
   const Geometry& geometry_;
   Element element_;
   Value m_;
-  int rows_;   // Of a lane.
-  int slots_;  // Of a crew.
-  int crews_;
-  int run_;
+  int slots_;   // Of a crew.
+  int run_;     // Rows in 16 bytes.
   int height_;  // Of a column, with its padding.
-  Layout layout_;
-  Place<Value> origin_;
   Crew crew_;
-  Variables parts_;
+  std::vector<NumberTileVariable> layers_;
 
   Pointer inverse_scales_;
   Pointer chosen_;  // The column that is becoming a reflector.
