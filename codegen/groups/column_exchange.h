@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/groups/team.h"
+#include "codegen/groups/team_sum.h"
 #include "codegen/tiles/quads.h"
 
 namespace qrjit::codegen {

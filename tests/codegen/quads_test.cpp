@@ -4,6 +4,7 @@
 #include "codegen/core/error.h"
 #include "codegen/groups/column_exchange.h"
 #include "codegen/groups/rack.h"
+#include "codegen/groups/sector_store.h"
 #include "codegen/primitives/cluster.h"
 #include "codegen/primitives/warp.h"
 #include "codegen/tiles/global_matrix.h"
@@ -124,6 +125,33 @@ TEST_F(Quads, AColumnTimesARowIsAddedToAStagedSlice) {
     EXPECT_EQ(run({.smem_bytes = 4 * kTile, .body = body}, 1, tabulate<float>(kTile, entry)),
               tabulate<float>(kTile, expected));
   }
+}
+
+TEST_F(Quads, SectorStoresKeepToTheWantedRowsOfAnUnalignedMatrix) {
+  static constexpr int kLd = 61;
+  const auto body = [](Kernel& k) {
+    const GlobalMatrix to{
+        pointer_parameter(k, "data", Type::kF32) + 3, k.constant(Type::kI64, kLd), {59, 21}};
+    const Layout layout = quad_layout(16, kWidth);
+    const Tile numbers =
+        (row_index(k, layout) + warp_index(k) * 16 + column_index(k, layout) * 100).to(Type::kF32);
+    const Pointer room = allocate_shared(k, Type::kF32, 4 * kTile);
+    store(StoredTile(room, 16, kWidth).next(warp_index(k)), -numbers);
+    sync_block(k);
+    SectorStore(to, kWidth, false, room)
+        .run([](const Value& warp) { return where(warp == 1, 59, warp * 16); },
+             [&](const Value& wanted, const SectorStore::Give& give) {
+               k.if_then(wanted, [&] { give(numbers); });
+             });
+  };
+  const auto expected = [](int i) {
+    const int row = (i - 3) % kLd;
+    const int column = (i - 3) / kLd;
+    return i < 3 || row >= 59 || row / 16 == 1 || column >= 21 ? -1 : row + 100 * column;
+  };
+  EXPECT_EQ(
+      run({.threads = 128, .smem_bytes = 16 * kTile, .body = body}, 1, std::vector<float>(kLd * kWidth, -1)),
+      tabulate<float>(kLd * kWidth, expected));
 }
 
 // Of columns i and j, over the rows of a team.
