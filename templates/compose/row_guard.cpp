@@ -101,14 +101,15 @@ Value last_squares(const Crew& crew, const Entries& a, const Value& of_first, co
 }
 
 Value squares_of_largest(const Crew& crew, const Entries& a) {
-  constexpr int kRowsTogether = 32;
+  // One block reads a matrix at the pace of its loads in flight. Single warps come in larger numbers.
+  const int together = crew.lanes() == 32 ? 32 : 64;
   Kernel& k = a.start.kernel();
   const Variable sum(k, 0.0);
   k.loop(crew.lane(), a.size[kColumns], crew.lanes(), [&](const Value& column) {
     const Variable largest(k, 0.0F);
-    k.loop(0, a.size[kRows], kRowsTogether, [&](const Value& row) {
+    k.loop(0, a.size[kRows], together, [&](const Value& row) {
       Values entries = {*largest};
-      for (int i = 0; i < kRowsTogether; ++i) entries.push_back(entry_or_zero(a, row + i, column));
+      for (int i = 0; i < together; ++i) entries.push_back(entry_or_zero(a, row + i, column));
       largest.set(largest_magnitude(entries));
     });
     sum.set(*sum + square(*largest));
@@ -210,7 +211,7 @@ Schedule with_row_marks(const Problem& problem, const Gpu& gpu, Schedule schedul
   if (std::ranges::none_of(schedule.launches, reads_marks)) return schedule;
 
   // A warp is enough for a narrow matrix.
-  const int crew_warps = problem.n <= 128 ? 1 : 8;
+  const int crew_warps = problem.n <= 128 ? 1 : problem.n <= 512 ? 8 : 16;
   const int crews = crew_warps == 1 ? 16 : 1;
   Launch marking{
       .kernel = static_cast<int>(schedule.kernels.size()),
@@ -219,12 +220,12 @@ Schedule with_row_marks(const Problem& problem, const Gpu& gpu, Schedule schedul
   [[maybe_unused]] const MarkParameters parameters(Signature(marking.arguments), problem,
                                                    schedule.zeroed_bytes);
   schedule.launches.insert(schedule.launches.begin(), marking);
-  schedule.kernels.push_back(
-      {.name = std::string(problem.complex ? "mark_complex_rows_" : "mark_rows_") + storage_letter(problem.a),
-       .isa = gpu.isa,
-       .threads = 32 * crew_warps * crews,
-       .smem_bytes = 1024,
-       .body = [=](Kernel& k) { mark_matrices(k, problem, crew_warps); }});
+  schedule.kernels.push_back({.name = std::string(problem.complex ? "mark_complex_rows_" : "mark_rows_") +
+                                      storage_letter(problem.a) + "_l" + std::to_string(32 * crew_warps),
+                              .isa = gpu.isa,
+                              .threads = 32 * crew_warps * crews,
+                              .smem_bytes = 1024,
+                              .body = [=](Kernel& k) { mark_matrices(k, problem, crew_warps); }});
   const int64_t start = round_up(schedule.workspace_bytes, 256);
   for (Launch& launch : schedule.launches) {
     for (Argument& argument : launch.arguments) {
