@@ -10,8 +10,7 @@ Feed::Feed(const Group& group, int depth)
       barriers_(group.allocate(Type::kI64, depth)),
       is_first_warp_(warp_index(group.kernel()) % group.warps() == 0),
       fetched_(group.kernel(), 0),
-      passed_(group.kernel(), 0),
-      released_(group.kernel(), 0) {
+      passed_(group.kernel(), 0) {
   const Value thread = group.kernel().thread() % group.threads();
   group.kernel().if_then(thread < depth, [&] { Mbarrier(barriers_ + thread).initialise(1); });
 }
@@ -39,10 +38,5 @@ StoredTile Feed::wait(const Value& place) const {
 }
 
 StoredTile Feed::held(const Value& place) const { return first_.value().next((*passed_ + place) % depth_); }
-
-void Feed::release() const {
-  group_.sync();
-  released_.set(*passed_);
-}
 
 }  // namespace qrjit::codegen

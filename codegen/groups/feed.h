@@ -18,17 +18,15 @@ class Feed {
 
   // The group's first warp runs `body`, and only it may call the next two.
   void in_first_warp(const Kernel::Body& body) const;
-  Value has_room() const { return *fetched_ - *released_ < depth_; }
+  Value has_room() const { return *fetched_ - *passed_ < depth_; }
   // The tile is copied as it lies.
   void fetch(const Pointer& from) const;
 
   // The tile that comes so many after the oldest one. wait() must have returned it before held() does.
   StoredTile wait(const Value& place) const;
   StoredTile held(const Value& place) const;
-  // Goes on to the next tile, so that it is the oldest.
+  // Gives up the oldest tile. A barrier of the group must come before the next fetch.
   void pass() const { passed_.set(*passed_ + 1); }
-  // Frees the buffers of the tiles passed. It has a barrier of the group.
-  void release() const;
 
  private:
   Group group_;
@@ -38,7 +36,6 @@ class Feed {
   // Tiles are numbered from the start of the kernel, since the barriers' phases go on.
   Variable fetched_;
   Variable passed_;
-  Variable released_;
   std::optional<StoredTile> first_;
 };
 

@@ -78,11 +78,14 @@ Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
   const Effort solving = Effort{6000, 2500} * (geometry.warps == 1 ? wide * wide : 0);
   const Effort publish =
       Effort{1500, 200} + Effort{800, 400} * wide + solving + tile * (0.6 * panel_slots) + exchange * 2;
-  const Effort by_gram = Effort{13500, 5000} * (0.1 + 0.9 * wide) +
+  const Effort by_gram = Effort{11500, 4500} * (0.1 + 0.9 * wide) +
                          Effort{1650, 900} * (panel_slots * wide * wide) + exchange * 3 +
                          Effort{geometry.team.size > 1 ? 1900.0 : 0.0, 0};
   const Effort by_columns = column * (factors ? geometry.reflectors / panels : 0);
-  const Effort panel = (geometry.uses_gram ? by_gram : by_columns) + publish * (published / panels);
+  // The elimination also gives T.
+  const Effort publish_v = Effort{700, 100} + tile * (0.3 * panel_slots);
+  const Effort panel = geometry.uses_gram ? by_gram + publish_v * (published / panels)
+                                          : by_columns + publish * (published / panels);
   const Effort peeling =
       (Effort{1200, 120} + Effort{60, 50} * (geometry.slots * wide * words) + exchange) * geometry.peeled;
   const Effort moves =

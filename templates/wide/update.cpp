@@ -36,7 +36,10 @@ void WideUpdate::apply(const Value& panel, const WideStrip& strip) const {
   feed_.pass();
   const Tile y = left_factor(worker_.team.reduce(room_, own, std::plus<>()), Format::kHalves);
   for_tiles([&](const TileVariable& c, const Value&) {
-    c.set(dot_add(*c, -1, y, feed_.held(0).t(), [&] { refill(); }));
+    c.set(dot_add(*c, -1, y, feed_.held(0).t(), [&] {
+      worker_.group.sync();
+      refill();
+    }));
     feed_.pass();
   });
 }
@@ -54,7 +57,6 @@ WideUpdate::WideUpdate(const WideWorker& worker, const WideTask& task, const Val
       tile_(k_, -1) {
   fence_async_proxy(k_);
   sync_block(k_);
-  feed_.release();
   feed_.in_first_warp([&] {
     k_.if_then(panels > 0, [&] { poll(); });
     fetch_more();
@@ -63,6 +65,7 @@ WideUpdate::WideUpdate(const WideWorker& worker, const WideTask& task, const Val
 
 void WideUpdate::apply_to(const WideStrip& strip) const {
   k_.loop(0, panels_, 1, [&](const Value& turn) {
+    worker_.group.sync();
     feed_.in_first_warp([&] {
       const Value last = min(turn + 1, panels_ - 1);
       k_.if_then(!is_published(last), [&] {
@@ -110,7 +113,6 @@ void WideUpdate::fetch_more() const {
 }
 
 void WideUpdate::refill() const {
-  feed_.release();
   feed_.in_first_warp([&] { fetch_more(); });
 }
 

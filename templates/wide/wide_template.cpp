@@ -46,24 +46,26 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   return configs;
 }
 
-// In microseconds on an H100, from profiles.
+// In microseconds on an H100, fitted to timings.
 double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
   const WideGeometry geometry(problem, gpu, config);
-  const double sum = geometry.team == 1 ? 0 : geometry.is_cooperative ? 5 : 1.2 + 0.05 * geometry.team;
-  double work = static_cast<double>(geometry.strips) * (3 + geometry.slots + sum);
+  const double sum = geometry.team == 1 ? 0 : geometry.is_cooperative ? 5 : 1.6 + 0.03 * geometry.team;
+  double work = static_cast<double>(geometry.strips) * (2.4 + 2 * geometry.slots + sum);
   double chain = 0;
   for (int64_t p = 0; p < geometry.panels; ++p) {
     const double tiles = std::ceil(static_cast<double>(geometry.row_tiles - p) / geometry.team);
-    const double update = 1.5 + sum + 0.6 * tiles;
-    const double panel = 16 + 2 * sum + 1.7 * tiles;
+    const double update = 0.9 + sum + 0.8 * tiles;
+    const double panel = 11.2 + sum + 1.8 * tiles;
     work += panel + update * static_cast<double>(geometry.strips - p - 1);
-    chain += panel + update + 2;
+    chain += panel + update + 2.5;
   }
   const auto batch = static_cast<double>(problem.batch);
   const double throughput = work * batch / geometry.teams;
-  const double latency =
-      chain * std::ceil(batch / static_cast<double>(geometry.window(problem.batch, geometry.depth)));
-  return 10 + std::pow(std::pow(throughput, 4) + std::pow(latency, 4), 0.25);
+  // A window begins a little before the last has ended.
+  const double windows =
+      std::ceil(batch / static_cast<double>(geometry.window(problem.batch, geometry.depth)));
+  const double latency = chain * (0.2 + 0.8 * windows);
+  return 8 + std::pow(std::pow(throughput, 4) + std::pow(latency, 4), 0.25);
 }
 
 KernelSource kernel_of(const WideLaunch& launch) {

@@ -45,7 +45,7 @@ TEST_F(Groups, ARingBringsEveryTileToEveryWarpInOrder) {
   }
 }
 
-TEST_F(Groups, EachGroupHoldsItsOwnFedTilesUntilItReleasesThem) {
+TEST_F(Groups, EachGroupHoldsItsOwnFedTilesUntilItPassesThem) {
   if (!is_hopper()) GTEST_SKIP() << "a feed needs Hopper";
   constexpr int kPairs = 4;
   constexpr int kTileWords = 16 * 32;
@@ -70,7 +70,7 @@ TEST_F(Groups, EachGroupHoldsItsOwnFedTilesUntilItReleasesThem) {
       feed.pass();
       sum.set(*sum * 2 + first * 3 + load(feed.held(0), layout));
       feed.pass();
-      feed.release();
+      group.sync();
     });
     store(data.next(4 * kPairs + group.index()), *sum);
   };
