@@ -47,7 +47,7 @@ Schedule compose_least_squares(const Problem& problem, const Gpu& gpu, const Sch
   ormqr.c = ormqr.h = packed(problem.m, problem.right_hand_sides);
   sequence.add(plan(ormqr), {{Kind::kInput, h}, {Kind::kTau, tau}, {Kind::kOperand, y}, {Kind::kOutput, y}});
   sequence.add(
-      triangular_solve_schedule(problem, gpu),
+      triangular_solve_schedule(problem, gpu, {.scales = true}),
       {{Kind::kInput, h}, {Kind::kOperand, y}, {Kind::kTau, exponents}, {Kind::kOutput, {Kind::kOutput}}});
   return sequence.finish();
 }

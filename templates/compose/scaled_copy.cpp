@@ -168,6 +168,11 @@ Value times_power_of_two(const Value& x, const Value& exponent) {
   return x * power_of_two(part, element) * power_of_two(exponent - part, element);
 }
 
+Number parts_times_power_of_two(Number x, const Value& exponent) {
+  for (Value& part : x.parts) part = times_power_of_two(part, exponent);
+  return x;
+}
+
 Schedule scaled_copy_schedule(const Problem& problem, const Gpu& gpu) {
   using Kind = Argument::Kind;
   const bool long_columns = segments(problem) > 1;

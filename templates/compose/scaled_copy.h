@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen/core/number.h"
 #include "templates/language.h"
 #include "templates/schedule.h"
 
@@ -16,5 +17,6 @@ Value safe_range_exponent(const Value& largest);
 
 // `exponent` is one of those, or the difference of two.
 Value times_power_of_two(const Value& x, const Value& exponent);
+Number parts_times_power_of_two(Number x, const Value& exponent);
 
 }  // namespace qrjit::templates

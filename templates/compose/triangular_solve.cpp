@@ -4,13 +4,17 @@
 // share out the products of the tiles to the right with what is solved already. Then they share out the
 // right-hand sides, and solve with the diagonal tile. The solved part also goes to the block's own piece of
 // the workspace, padded with zeros and aligned for vector loads.
+//
+// R' is upper triangular too, if its rows and columns are counted from the last.
 
 #include "templates/compose/triangular_solve.h"
 
 #include <bit>
 
+#include "codegen/tiles/number_tile.h"
 #include "templates/compose/scaled_copy.h"
 #include "templates/compose/sequence.h"
+#include "templates/pieces/embedding.h"
 #include "templates/pieces/matrix_view.h"
 
 namespace qrjit::templates {
@@ -20,137 +24,191 @@ constexpr int kTile = 32;
 constexpr int kMaxWarps = 16;
 constexpr int kStatusWarps = 4;
 
+using Kind = Argument::Kind;
+
 struct Geometry {
   Geometry(const Problem& problem, const Gpu& gpu)
       : element(value_type(problem.scalar)),
-        order(static_cast<int>(problem.n)),
+        parts(problem.complex ? 2 : 1),
         sides(static_cast<int>(problem.right_hand_sides)),
-        tiles(ceil_div(order, kTile)),
+        tiles(std::max(static_cast<int>(ceil_div(problem.n, kTile)), 1)),
         warps(std::min<int>(kMaxWarps, static_cast<int>(std::bit_floor(static_cast<unsigned>(tiles))))),
-        width(std::min(sides, 64 / size_bytes(element))) {
+        width(std::min(sides, 64 / (parts * size_bytes(element)))) {
     while (width > 1 && problem.batch * groups() < gpu.sm_count) width = ceil_div(width, 2);
-    diagonal = shared.add(element, kTile * std::min(kTile, order));
-    partials = shared.add(element, tiles > 1 ? warps * width * kTile : 0);
+    diagonal = shared.add(element, kTile * kTile * parts);
+    partials = shared.add(element, warps > 1 ? warps * width * kTile * parts : 0);
   }
 
   int groups() const { return ceil_div(sides, width); }
-  int64_t solved_elements() const { return tiles > 1 ? int64_t{tiles} * kTile * width : 0; }
+  int64_t solved_rows() const { return warps > 1 ? int64_t{tiles} * kTile : 0; }
 
   Type element;
-  int order;
+  int parts;
   int sides;
   int tiles;
-  int warps;
+  int warps;  // One only if there is one tile.
   int width;  // Right-hand sides that a block takes together.
   SharedLayout shared;
   SharedArray diagonal;  // [column][row]
   SharedArray partials;  // [warp][right-hand side][row]
 };
 
+struct Parameters {
+  Parameters(Signature s, const Problem& problem, const Geometry& geometry, const TriangularSolve& solve) {
+    const auto matrices = [&](const std::string& name, Kind buffer, const Storage& storage) {
+      return s.matrices(name, geometry.element, buffer, in_parts(storage, geometry.parts), 0);
+    };
+    r = matrices("r", Kind::kInput, packed(problem.m, problem.n));
+    y = matrices("y", Kind::kOperand, packed(problem.m, geometry.sides));
+    x = matrices("x", Kind::kOutput, problem.h);
+    if (solve.scales) exponents = s.pointer("exponents", Type::kI32, {Kind::kTau});
+    if (solve.to_rank) ranks = s.pointer("ranks", Type::kI32, {Kind::kStatus});
+    solved = s.pointer("solved", geometry.element, {Kind::kWorkspace});
+    solved_rows = s.integer("solved_rows", geometry.solved_rows(), Type::kI64);
+    n = s.integer("n", problem.n);
+    sides = s.integer("sides", geometry.sides);
+    tasks = s.integer("tasks", problem.batch * geometry.groups(), Type::kI64);
+  }
+
+  MatrixBatch r, y, x;
+  Pointer exponents, ranks, solved;
+  Value solved_rows, n, sides, tasks;
+};
+
+// One block's task.
 class Solver {
  public:
-  Solver(Kernel& k, const Problem& problem, const Geometry& geometry)
-      : k_(k),
+  Solver(const Geometry& geometry, const TriangularSolve& solve, const Parameters& p, const Value& matrix)
+      : k_(matrix.kernel()),
         geometry_(geometry),
-        r_(k, "r", {geometry.order, geometry.order, geometry.element}),
-        y_(k, "y",
-           matrix_shape(problem.n, geometry.sides, problem.scalar, packed(problem.m, geometry.sides))),
-        x_(k, "x", matrix_shape(problem.n, geometry.sides, problem.scalar, problem.h)),
-        exponents_(pointer_parameter(k, "exponents", Type::kI32)),
-        solved_(pointer_parameter(k, "solved", geometry.element) + k.block() * geometry.solved_elements()),
-        lane_(lane_index(k)),
-        warp_(warp_index(k)) {}
+        solve_(solve),
+        p_(p),
+        parts_(geometry.parts),
+        matrix_(matrix),
+        order_(solve.to_rank ? uniform((p.ranks + matrix).load()) : p.n),
+        tiles_(ceil_div(order_, kTile)),
+        lane_(lane_index(k_)),
+        warp_(warp_index(k_)) {}
 
-  void solve(const Value& matrix, const Value& first_side) const {
-    const MatrixView r = r_.matrix(matrix);
-    k_.loop(0, geometry_.tiles, 1, [&](const Value& turn) {
-      const Value tile = geometry_.tiles - 1 - turn;
-      const Value row = tile * kTile + lane_;
-      const Value height = min(geometry_.order - tile * kTile, kTile);
-      for (int first = 0; first < std::min(kTile, geometry_.order); first += geometry_.warps) {
-        const Value column = warp_ + first;
-        (geometry_.diagonal.in(k_) + column * kTile + lane_)
-            .store(r.at(inside(row), inside(tile * kTile + column)).load());
-      }
-      if (geometry_.tiles > 1) multiply_by_solved(r, tile);
+  void solve(const Value& first_side) const {
+    k_.loop(k_.constant(Type::kI32, 0), tiles_, 1, [&](const Value& turn) {
+      const Value first = (tiles_ - 1 - turn) * kTile;
+      const Value row = first + lane_;
+      const Value height = min(order_ - first, kTile);
+      fetch_diagonal(first, height);
+      if (geometry_.warps > 1) multiply_by_solved(first);
       sync_block(k_);
       k_.loop(warp_, geometry_.width, geometry_.warps, [&](const Value& own) {
-        const Value side = min(first_side + own, geometry_.sides - 1);
-        const Value x =
-            substitute(less_partials(y_.matrix(matrix).at(inside(row), side).load(), own), height);
-        if (geometry_.tiles > 1) solved(row, own).store(where(lane_ < height, x, 0));
-        k_.if_then((lane_ < height) & (side == first_side + own), [&] {
-          const Pointer exponents = exponents_ + matrix * (int64_t{geometry_.order} + geometry_.sides);
-          const Value exponent = (exponents + row).load() - (exponents + geometry_.order + side).load();
-          x_.matrix(matrix).at(row, side).store(times_power_of_two(x, exponent));
-        });
+        const Value side = first_side + own;
+        const Value exists = (lane_ < height) & (side < p_.sides);
+        const Number y = {load_if(exists, at(p_.y, stored(row), side), parts_)};
+        const Number x = substitute(less_partials(y, own), height);
+        if (geometry_.warps > 1) solved(row, own).store(where(exists, x, zero()).parts);
+        k_.if_then(exists, [&] { at(p_.x, stored(row), side).store(unscaled(x, row, side).parts); });
       });
       sync_block(k_);
     });
   }
 
  private:
-  Value inside(const Value& index) const { return min(index, geometry_.order - 1); }
+  Number zero() const { return Number::from_real(k_.constant(geometry_.element, 0), parts_); }
+  // Indices past the edge stand for the last.
+  Value stored(const Value& index) const {
+    return solve_.adjoint ? max(order_ - 1 - index, 0) : min(index, order_ - 1);
+  }
+  Pointer at(const MatrixBatch& batch, const Value& row, const Value& column) const {
+    return NumberMatrix{batch.of(matrix_, p_.n, p_.n), parts_}.from(row, column).of_parts.start;
+  }
+  Number entry(const Value& row, const Value& column) const {
+    return solve_.adjoint ? conj({at(p_.r, stored(column), stored(row)).load(parts_)})
+                          : Number{at(p_.r, stored(row), stored(column)).load(parts_)};
+  }
+  Pointer diagonal(const Value& row, const Value& column) const {
+    return geometry_.diagonal.in(k_) + (column * kTile + row) * parts_;
+  }
   Pointer solved(const Value& row, const Value& own) const {
-    return solved_ + own * k_.constant(Type::kI32, geometry_.tiles * kTile) + row;
+    return p_.solved + ((k_.block() * geometry_.width + own) * p_.solved_rows + row) * parts_;
   }
   Pointer partial(const Value& warp, const Value& own) const {
-    return geometry_.partials.in(k_) + lane_ +
-           (k_.constant(Type::kI32, warp) * geometry_.width + own) * kTile;
+    return geometry_.partials.in(k_) + (lane_ + (warp * geometry_.width + own) * kTile) * parts_;
   }
 
-  void multiply_by_solved(const MatrixView& r, const Value& tile) const {
-    std::vector<Variable> sums;
-    for (int own = 0; own < geometry_.width; ++own) sums.emplace_back(k_.constant(geometry_.element, 0));
-    k_.loop(tile + 1 + warp_, geometry_.tiles, geometry_.warps, [&](const Value& other) {
-      Values row;
-      for (int i = 0; i < kTile; ++i)
-        row.push_back(r.at(tile * kTile + lane_, inside(other * kTile + i)).load());
-      for (int own = 0; own < geometry_.width; ++own) {
-        Value sum = k_.constant(geometry_.element, 0);
-        for (int i = 0; i < kTile; i += 4) {
-          const Values x = solved(other * kTile + i, own).load(4);
-          for (int step = 0; step < 4; ++step) sum = fma(row[i + step], x[step], sum);
-        }
-        sums[own].set(*sums[own] + sum);
-      }
+  void fetch_diagonal(const Value& first, const Value& height) const {
+    const int together = std::min(8, kTile / geometry_.warps);
+    k_.loop(warp_ * together, height, geometry_.warps * together, [&](const Value& column) {
+      std::vector<Number> entries;
+      for (int i = 0; i < together; ++i) entries.push_back(entry(first + lane_, first + column + i));
+      for (int i = 0; i < together; ++i) diagonal(lane_, column + i).store(entries[i].parts);
     });
-    for (int own = 0; own < geometry_.width; ++own) partial(warp_, own).store(*sums[own]);
   }
 
-  Value less_partials(const Value& y, const Value& own) const {
-    if (geometry_.tiles == 1) return y;
-    Values partials;
-    for (int warp = 0; warp < geometry_.warps; ++warp) partials.push_back(partial(warp, own).load());
-    return y - reduce(partials, std::plus<>());
+  // A thread takes 16 reals of its row at a time.
+  void multiply_by_solved(const Value& first) const {
+    const int depth = kTile / 2 / parts_;
+    const Layout column({{depth, kRows, 1}}, {});
+    const Layout block({{depth, kRows, 1}, {geometry_.width, kColumns, 1}}, {});
+    const NumberTileVariable sums({block.shortened(kRows, 1), [&](int, int) { return zero(); }});
+    k_.loop(first + kTile + warp_ * depth, order_, geometry_.warps * depth, [&](const Value& start) {
+      const NumberTile row(column, [&](int i, int) { return conj(entry(first + lane_, start + i)); });
+      Values x;
+      for (int own = 0; own < geometry_.width; ++own)
+        std::ranges::copy(solved(start, own).load(depth * parts_), std::back_inserter(x));
+      const NumberTile so_far = *sums;
+      const NumberTile products = adjoint_times(row, {block, x});
+      sums.set({so_far.layout(), [&](int, int own) { return so_far.at(0, own) + products.at(0, own); }});
+    });
+    const NumberTile all = *sums;
+    for (int own = 0; own < geometry_.width; ++own) partial(warp_, own).store(all.at(0, own).parts);
   }
 
-  Value substitute(const Value& y, const Value& height) const {
-    const Variable entry(y);
+  Number less_partials(Number y, const Value& own) const {
+    for (int part = 0; part < parts_ && geometry_.warps > 1; ++part) {
+      Values partials;
+      for (int warp = 0; warp < geometry_.warps; ++warp)
+        partials.push_back((partial(k_.constant(Type::kI32, warp), own) + part).load());
+      y.parts[part] = y.parts[part] - reduce(partials, std::plus<>());
+    }
+    return y;
+  }
+
+  Number substitute(const Number& y, const Value& height) const {
+    const std::vector<Variable> held(y.parts.begin(), y.parts.end());
+    const auto current = [&] {
+      Number x;
+      for (const Variable& part : held) x.parts.push_back(*part);
+      return x;
+    };
     k_.loop(0, height, 1, [&](const Value& turn) {
       const Value j = height - 1 - turn;
-      const Pointer column = geometry_.diagonal.in(k_) + j * kTile;
-      const Value x = shuffle(*entry, j) / (column + j).load();
-      entry.set(where(lane_ < j, fma(-(column + lane_).load(), x, *entry), where(lane_ == j, x, *entry)));
+      const Number own = current();
+      Number x = own;
+      for (Value& part : x.parts) part = shuffle(part, j) / diagonal(j, j).load();
+      const Number next =
+          where(lane_ < j, fma(-Number{diagonal(lane_, j).load(parts_)}, x, own), where(lane_ == j, x, own));
+      for (int part = 0; part < parts_; ++part) held[part].set(next.parts[part]);
     });
-    return *entry;
+    return current();
+  }
+
+  Number unscaled(const Number& x, const Value& row, const Value& side) const {
+    if (!solve_.scales) return x;
+    const Pointer exponents = p_.exponents + matrix_ * (p_.n.to(Type::kI64) + p_.sides);
+    return parts_times_power_of_two(x, (exponents + row).load() - (exponents + p_.n + side).load());
   }
 
   Kernel& k_;
   const Geometry& geometry_;
-  MatrixView r_;
-  MatrixView y_;
-  MatrixView x_;
-  Pointer exponents_;
-  Pointer solved_;
-  Value lane_;
-  Value warp_;
+  const TriangularSolve& solve_;
+  const Parameters& p_;
+  int parts_;
+  Value matrix_, order_, tiles_, lane_, warp_;
 };
 
-void solve_all(Kernel& k, const Problem& problem, const Geometry& geometry) {
-  const Solver solver(k, problem, geometry);
-  k.loop(k.block(), k.parameter("tasks", Type::kI64), k.blocks(), [&](const Value& task) {
-    solver.solve(task / geometry.groups(), (task % geometry.groups()).to(Type::kI32) * geometry.width);
+void solve_all(Kernel& k, const Problem& problem, const Geometry& geometry, const TriangularSolve& solve) {
+  const Parameters p(Signature(k), problem, geometry, solve);
+  const Value groups = ceil_div(p.sides, geometry.width).to(Type::kI64);
+  k.loop(k.block(), p.tasks, k.blocks(), [&](const Value& task) {
+    Solver(geometry, solve, p, task / groups).solve((task % groups).to(Type::kI32) * geometry.width);
   });
 }
 
@@ -177,40 +235,34 @@ std::string name_of(const std::string& kernel, const Problem& problem) {
 
 }  // namespace
 
-Schedule triangular_solve_schedule(const Problem& problem, const Gpu& gpu) {
+Schedule triangular_solve_schedule(const Problem& problem, const Gpu& gpu, const TriangularSolve& solve) {
   const Geometry geometry(problem, gpu);
-  const int64_t tasks = problem.batch * geometry.groups();
-  const int64_t blocks = std::min<int64_t>(tasks, int64_t{gpu.sm_count} * (32 / geometry.warps));
+  const int64_t blocks =
+      std::min<int64_t>(problem.batch * geometry.groups(), int64_t{gpu.sm_count} * (32 / geometry.warps));
   Launch launch{.blocks = static_cast<uint32_t>(blocks)};
-  const auto pass = [&](Argument::Kind buffer, const Storage& storage) {
-    MatrixView::append_arguments(launch.arguments, buffer, storage, geometry.element, 0);
-  };
-  pass(Argument::Kind::kInput, packed(problem.m, problem.n));
-  pass(Argument::Kind::kOperand, packed(problem.m, geometry.sides));
-  pass(Argument::Kind::kOutput, problem.h);
-  launch.arguments.push_back({Argument::Kind::kTau});
-  launch.arguments.push_back({Argument::Kind::kWorkspace});
-  launch.arguments.push_back({Argument::Kind::kInteger, tasks});
-  return {.kernels = {{.name = name_of("triangular_solve", problem) + "_" + std::to_string(problem.n) + "x" +
-                               std::to_string(geometry.sides) + "_w" + std::to_string(geometry.width) + "_" +
-                               storage_letter(problem.h),
+  [[maybe_unused]] const Parameters parameters(Signature(launch.arguments), problem, geometry, solve);
+  const std::string name = name_of("triangular_solve", problem) + (problem.complex ? "_complex" : "") +
+                           (solve.adjoint ? "_adjoint" : "") + (solve.to_rank ? "_to_rank" : "") +
+                           (solve.scales ? "_scaled" : "") + "_" + std::to_string(geometry.warps) + "x" +
+                           std::to_string(geometry.width) + "_" + storage_letter(problem.h);
+  return {.kernels = {{.name = name,
                        .isa = gpu.isa,
                        .threads = 32 * geometry.warps,
                        .smem_bytes = geometry.shared.bytes(),
-                       .body = [=](Kernel& k) { solve_all(k, problem, geometry); }}},
+                       .body = [=](Kernel& k) { solve_all(k, problem, geometry, solve); }}},
           .launches = {launch},
-          .workspace_bytes = blocks * geometry.solved_elements() * size_bytes(geometry.element)};
+          .workspace_bytes = blocks * geometry.solved_rows() * geometry.width * geometry.parts *
+                             size_bytes(geometry.element)};
 }
 
 Schedule status_schedule(const Problem& problem, const Gpu& gpu) {
   Launch launch{.blocks = static_cast<uint32_t>(ceil_div(problem.batch, kStatusWarps))};
   const int parts = problem.complex ? 2 : 1;
-  BatchPointer::append_arguments(launch.arguments, Argument::Kind::kInput, problem.m * problem.n * parts,
+  BatchPointer::append_arguments(launch.arguments, Kind::kInput, problem.m * problem.n * parts,
                                  value_type(problem.scalar), 0);
-  BatchPointer::append_arguments(launch.arguments, Argument::Kind::kStatus, problem.status_stride, Type::kI32,
-                                 0);
+  BatchPointer::append_arguments(launch.arguments, Kind::kStatus, problem.status_stride, Type::kI32, 0);
   for (const int64_t integer : {problem.n, (problem.m + 1) * parts, problem.batch})
-    launch.arguments.push_back({Argument::Kind::kInteger, integer});
+    launch.arguments.push_back({Kind::kInteger, integer});
   return {.kernels = {{.name = name_of("status", problem) + (problem.status_stride == kByTable ? "_T" : ""),
                        .isa = gpu.isa,
                        .threads = 32 * kStatusWarps,

@@ -33,6 +33,14 @@ class StripTask {
     columns.load(slots_, a.is_row_major(), read, kScaleExponent);
   }
 
+  // Applies the reflectors of the strips on its left, and returns how many it has to make itself.
+  template <class Strip>
+  Value catch_up(const Strip& columns) const {
+    columns.multiply_by_q(
+        result_, {.columns = slots_, .count = min(first_, steps_), .adjoint = true, .published = published_});
+    return max(min(slots_, steps_ - first_), 0);
+  }
+
   Kernel& k_;
   const FactorParameters& p_;
   Value matrix_, strip_, first_, slots_, steps_;

@@ -24,9 +24,7 @@ class Factorisation : StripTask {
   }
 
   void in_order() const {
-    columns_.multiply_by_q(
-        result_, {.columns = slots_, .count = min(first_, steps_), .adjoint = true, .published = published_});
-    const Value own = max(min(slots_, steps_ - first_), 0);
+    const Value own = catch_up(columns_);
     k_.loop(k_.constant(Type::kI32, 0), own, 1, [&](const Value& slot) {
       const Value j = first_ + slot;
       columns_.reflect(columns_.column(slot), conj(make_reflector(slot, j)), j, {slot + 1, slots_});

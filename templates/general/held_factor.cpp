@@ -22,9 +22,7 @@ class HeldFactorisation : StripTask {
   }
 
   void in_order() const {
-    columns_.multiply_by_q(
-        result_, {.columns = slots_, .count = min(first_, steps_), .adjoint = true, .published = published_});
-    const Value own = max(min(slots_, steps_ - first_), 0);
+    const Value own = catch_up(columns_);
     k_.loop(k_.constant(Type::kI32, 0), own, 1, [&](const Value& column) {
       const Value j = first_ + column;
       const Number tau = columns_.make_reflector(column, j, result_);

@@ -61,6 +61,15 @@ struct System {
                  {{Kind::kInput, h}, {Kind::kTau, tau}, {Kind::kOperand, y}, {Kind::kOutput, y}});
   }
 
+  // For the kernels that read R, and solve in place.
+  Problem triangle(const Problem& whole) const {
+    Problem part = factored;
+    part.h = packed(factored.m, sides);
+    part.right_hand_sides = sides;
+    part.status_stride = whole.status_stride;
+    return part;
+  }
+
   Problem factored;
   int64_t sides;
   Argument h, tau, y;
@@ -116,10 +125,9 @@ Schedule least_squares_schedule(const Problem& problem, const Gpu& gpu, const Sc
   sequence.add(scale_system_schedule(problem, gpu, system.factored),
                {{Kind::kOutput, system.h}, {Kind::kR, system.y}, {Kind::kTau, factors}});
   factor_by(factor);
-  Problem triangle = system.factored;
-  triangle.status_stride = problem.status_stride;
-  sequence.add(problem.pivoting ? rank_schedule(problem, gpu) : status_schedule(triangle, gpu),
-               {{Kind::kInput, system.h}});
+  sequence.add(
+      problem.pivoting ? rank_schedule(problem, gpu) : status_schedule(system.triangle(problem), gpu),
+      {{Kind::kInput, system.h}});
   if (sides == 0) return sequence.finish();
 
   if (system.factored.m == problem.m) system.multiply(sequence, plan, true);
@@ -132,8 +140,11 @@ Schedule least_squares_schedule(const Problem& problem, const Gpu& gpu, const Sc
     factor_by(plan(system.factored));
   }
   const bool is_wide = problem.pivoting || problem.m < problem.n;
-  sequence.add(substitute_schedule(problem, gpu, system.factored, is_wide),
-               {{Kind::kInput, system.h}, {Kind::kOperand, system.y}});
+  if (system.factored.n > 0) {
+    sequence.add(triangular_solve_schedule(system.triangle(problem), gpu,
+                                           {.adjoint = is_wide, .to_rank = problem.pivoting}),
+                 {{Kind::kInput, system.h}, {Kind::kOperand, system.y}, {Kind::kOutput, system.y}});
+  }
   if (is_wide) system.multiply(sequence, plan, false);
   sequence.add(restore_schedule(problem, gpu, system.factored.m),
                {{Kind::kInput, system.y}, {Kind::kTau, factors}, {Kind::kPivots, pivots}});

@@ -282,39 +282,6 @@ Schedule cut_to_rank_schedule(const Problem& problem, const Gpu& gpu) {
   });
 }
 
-// A block takes one right-hand side. An entry is divided by R's diagonal, which is real, only at the end, so
-// that a step needs one barrier.
-Schedule substitute_schedule(const Problem& problem, const Gpu& gpu, const Problem& factored, bool adjoint) {
-  const Element element(problem);
-  const int64_t sides = problem.right_hand_sides;
-  const std::string name = std::string(adjoint ? "forward" : "back") + (problem.pivoting ? "_to_rank" : "");
-  return pass_schedule(
-      name, problem, gpu, threads_along(factored.n), problem.batch * sides, [=](Signature& signature) {
-        return [=, triangles = Batch(signature, "r", element, Kind::kInput, factored.h),
-                ys = Batch(signature, "y", element, Kind::kOperand, packed(factored.m, sides)),
-                ranks = Batch::integers(signature, "ranks", Kind::kStatus, problem.status_stride),
-                columns = signature.integer("columns", factored.n),
-                count = signature.integer("sides", sides, Type::kI64)](const Crew& block, const Value& task) {
-          Kernel& k = block.kernel();
-          const Value matrix = task / count;
-          const Matrix r = triangles.of(matrix);
-          const Vector y = ys.of(matrix).column(task % count);
-          const Value order = problem.pivoting ? ranks.of(matrix).start.load() : columns;
-          const auto solved = [&](const Value& j) { return y.load(j) / r.load(j, j).real(); };
-          k.loop(k.constant(Type::kI32, 0), order, 1, [&](const Value& turn) {
-            const Value j = adjoint ? turn : order - 1 - turn;
-            const Number x = solved(j);
-            k.loop((adjoint ? j + 1 : Value(0)) + k.thread(), adjoint ? order : j, k.threads(),
-                   [&](const Value& i) {
-                     y.store(i, fma(adjoint ? conj(r.load(j, i)) : r.load(i, j), -x, y.load(i)));
-                   });
-            sync_block(k);
-          });
-          k.loop(k.thread(), order, k.threads(), [&](const Value& j) { y.store(j, solved(j)); });
-        };
-      });
-}
-
 Schedule restore_schedule(const Problem& problem, const Gpu& gpu, int64_t rows) {
   const Element element(problem);
   const int64_t sides = problem.right_hand_sides;

@@ -30,16 +30,9 @@ Schedule rank_schedule(const Problem& problem, const Gpu& gpu);
 // factorisation.
 Schedule cut_to_rank_schedule(const Problem& problem, const Gpu& gpu);
 
-// Overwrites kOperand with the solution of R x = kOperand, or with R' if `adjoint`, for the R of `factored`
-// (kInput). With pivoting, only the rank's (kStatus) first rows count.
-Schedule substitute_schedule(const Problem& problem, const Gpu& gpu, const Problem& factored, bool adjoint);
-
 // From the scaled system's solution (kInput), which has `rows` rows, X (kOutput). It undoes the factors
 // (kTau) and, with pivoting, the reversal and kPivots.
 Schedule restore_schedule(const Problem& problem, const Gpu& gpu, int64_t rows);
-
-// For a block that goes along a triangle of this order, a column at a time.
-inline int threads_along(int64_t order) { return order > 512 ? 1024 : order > 64 ? 256 : 32; }
 
 // A launch whose blocks of `threads` share out `tasks`.
 using TaskWork = std::function<void(const Crew& block, const Value& task)>;

@@ -14,8 +14,6 @@
 namespace qrjit::templates::general {
 namespace {
 
-constexpr int kMaxThreads = 512;
-
 // Of two numbers whose squares may be out of range.
 Value length(const Value& a, const Value& b) {
   const Value larger = max(abs(a), abs(b));
@@ -132,8 +130,8 @@ Schedule rank_schedule(const Problem& problem, const Gpu& gpu) {
           store_if(block.lane() == 0, ranks.of(matrix).start, {rank});
         };
   };
-  Schedule schedule = pass_schedule("rank", problem, gpu, std::min(threads_along(order), kMaxThreads),
-                                    problem.batch, definition);
+  const int threads = order > 512 ? 512 : order > 64 ? 256 : 32;
+  Schedule schedule = pass_schedule("rank", problem, gpu, threads, problem.batch, definition);
   schedule.workspace_bytes = problem.batch * 2 * order * element.bytes();
   return schedule;
 }

@@ -11,11 +11,6 @@
 namespace qrjit::templates::registers {
 namespace {
 
-Number times_power_of_two(Number x, const Value& exponent) {
-  for (Value& part : x.parts) part = templates::times_power_of_two(part, exponent);
-  return x;
-}
-
 // Solves with the leading triangle of order n. A size class has more, whose columns are zero.
 NumberTile substitute(const Image& image, const NumberTile& y, const Value& n) {
   NumberTile x = y;
@@ -57,7 +52,7 @@ void solve(const Geometry& geometry, const Parameters& p, const Assignment& mine
   const Scales scales(both);
   const Tile exponents = map(safe_range_exponent, scales.largest);
   const Factorisation factorisation(k, geometry, image, scales,
-                                    map(templates::times_power_of_two, scales.inverses, exponents));
+                                    map(times_power_of_two, scales.inverses, exponents));
   const NumberTile left = factorisation.run(both);
 
   const Tile places = factorisation.places().slice(kColumns, first_side, width);
@@ -66,7 +61,7 @@ void solve(const Geometry& geometry, const Parameters& p, const Assignment& mine
   const NumberTile scaled_x = substitute(image, y, n);
   const NumberTile x(y.layout(), [&](int i, int c) {
     const Value of_column = shuffle(exponents.at(0, i / lanes * lanes), i % lanes, lanes);
-    return times_power_of_two(scaled_x.at(i, c), of_column - exponents.at(0, first_side + c));
+    return parts_times_power_of_two(scaled_x.at(i, c), of_column - exponents.at(0, first_side + c));
   });
 
   k.if_then(mine.in_batch, [&] {
@@ -77,7 +72,7 @@ void solve(const Geometry& geometry, const Parameters& p, const Assignment& mine
       // The steps of a size class go on past n, and take some of the residual's rows to the image.
       const NumberTile taken(y.layout(), [&](int i, int c) {
         return where(k.constant(Type::kI32, i) < n, y.zero(),
-                     times_power_of_two(y.at(i, c), -exponents.at(0, first_side + c)));
+                     parts_times_power_of_two(y.at(i, c), -exponents.at(0, first_side + c)));
       });
       const NumberTile below = left.slice(kColumns, left.size(kColumns) - width, width) *
                                scales.inverses.slice(kColumns, first_side, width);

@@ -300,6 +300,14 @@ TEST(LeastNorm, SolvesWideAndComplexSystems) {
       {Family::kDense, Family::kRowScaled, Family::kNearCollinear, Family::kBanded});
 }
 
+// R is three tiles, the last one partly filled, and the rank ends inside the second.
+TEST(LeastNorm, SolvesWithATriangleOfSeveralTiles) {
+  expect_families(
+      {parse_request("1x75x70 op=lstsq k=3 type=c128"), parse_request("1x70x75 op=lstsq k=3 type=c64")},
+      {Family::kDense});
+  expect_families({parse_request("1x75x70 op=lstsq k=2 pivoting=1 type=c64")}, {Family::kRankDeficient});
+}
+
 // Several blocks scale each system, and several warps find a rank.
 TEST(LeastNorm, SharesOutThePassesOverALargeSystem) {
   expect_families({parse_request("1x3x22000 op=lstsq k=2"),
