@@ -62,11 +62,16 @@ void sum_narrow_parts(Kernel& k, const NarrowGeometry& geometry, const NarrowPar
     const Tile c =
         load(p.c.of(matrix, p.m, p.n).from(row, 0), Layout::right_fragments(geometry.rows, geometry.columns));
     // FP64 input has no digits to spare for one long sum.
-    const auto add = [&](const TileVariable& sum, const Tile& right) {
-      sum.set(geometry.element == Type::kF64 ? *sum + dot(v.t(), right) : dot_onto(*sum, v.t(), right));
+    const auto add = [&](const TileVariable& sum, const Tile& left, const Tile& right) {
+      sum.set(geometry.element == Type::kF64 ? *sum + dot(left.t(), right) : dot_onto(*sum, left.t(), right));
     };
-    add(vv, v);
-    add(vc, c);
+    add(vc, v, c);
+    // T needs only the upper triangle.
+    for (int first = 0; first < geometry.reflectors; first += 16) {
+      const int rest = geometry.reflectors - first;
+      add(vv.slice(kRows, first, 16).slice(kColumns, first, rest), v.slice(kColumns, first, 16),
+          v.slice(kColumns, first, rest));
+    }
   });
   store_sum(warp, v_products(geometry, p, k.block()), *vv);
   store_sum(warp, c_products(geometry, p, k.block()), *vc);

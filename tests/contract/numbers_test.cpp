@@ -19,7 +19,7 @@ namespace {
 
 TEST(Numbers, EveryTemplateIsASubject) {
   if (std::getenv("QRJIT_TEST_SHAPES") != nullptr) GTEST_SKIP() << "the shapes were chosen by hand";
-  std::set<std::string> found = {"general"};  // It takes none of these problems, and has its own tests.
+  std::set<std::string> found = {"general", "narrow"};  // They take no real geqrf, and have their own tests.
   for (const PlanRequest& request : subjects())
     found.insert(runtime::parse_config(request.options.config).name);
   for (const std::string& name : templates::template_names()) {

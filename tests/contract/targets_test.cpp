@@ -69,6 +69,13 @@ TEST(Targets, GeneralPlansAssembleAndHardlySpill) {
   }
 }
 
+TEST(Targets, NarrowPlansAssembleAndHardlySpill) {
+  for (const char* arch : {"sm_80", "sm_90a", "sm_120"}) {
+    expect_to_assemble_and_hardly_spill(arch, {"1x3000000x1 op=ormqr k=8", "1x3000000x20 op=ormqr k=8",
+                                               "1x3000000x2 op=ormqr k=24 type=f64"});
+  }
+}
+
 TEST(Targets, EveryKnownArchitectureIsTested) {
   for (const GpuInfo& gpu : known_gpus()) EXPECT_THAT(kArchitectures, testing::Contains(gpu.arch()));
 }
