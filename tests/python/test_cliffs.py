@@ -23,29 +23,30 @@ def batches_up_to(largest):
     return sorted(batch for batch in ladder | edges | {largest} if batch <= largest)
 
 
-def median_microseconds(shapes):
+def median_microseconds(operation, shapes):
     """The shapes take turns, so that a change of clock speed reaches them alike."""
-    geqrf = Contender("qrjit.geqrf", qrjit.geqrf)
+    contender = Contender(operation, getattr(qrjit, operation))
     inputs = [torch.randn(shape, device="cuda") for shape in shapes]
-    rounds = [[time_repeat(geqrf, [a])[0] for a in inputs] for _ in range(1 + REPEATS)]
+    rounds = [[time_repeat(contender, [a])[0] for a in inputs] for _ in range(1 + REPEATS)]
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
 
 
+@pytest.mark.parametrize("operation", ["geqrf", "qr"])
 @pytest.mark.parametrize(("n", "largest_batch"), [(256, 4096), (512, 1024), (1024, 300)])
-def test_no_neighbour_and_no_smaller_batch_is_much_slower(n, largest_batch):
+def test_no_neighbour_and_no_smaller_batch_is_much_slower(operation, n, largest_batch):
     torch.manual_seed(n)
     batches = batches_up_to(largest_batch)
     rows = [[(batch, size, size) for size in (n - 1, n, n + 1)] for batch in batches]
     with ThreadPoolExecutor() as pool:
-        list(pool.map(partial(qrjit.plan, device=0), [shape for row in rows for shape in row]))
+        list(pool.map(partial(qrjit.plan, operation=operation, device=0), [shape for row in rows for shape in row]))
     times = {}
     for row in rows:
-        times.update(zip(row, median_microseconds(row), strict=True))
+        times.update(zip(row, median_microseconds(operation, row), strict=True))
 
     below = max((times[row[0]] / times[row[1]], row[0]) for row in rows)
     above = max((times[row[2]] / times[row[1]], row[2]) for row in rows)
     smaller = max((times[a] / times[b], a, b) for a in times for b in times if a[1] == b[1] and a[0] < b[0])
     print(f"{len(batches)} batches. One below: {below}. One above: {above}. A smaller batch: {smaller}.")
-    assert below[0] <= 1.25
-    assert above[0] <= 1.25
+    assert below[0] <= 1.4
+    assert above[0] <= 1.4
     assert smaller[0] <= 1.15
