@@ -45,14 +45,32 @@ std::vector<WantedKernel> distinct_kernels(const runtime::Settings& settings, ca
 std::vector<PlanRequest> requests_up_to(const GpuInfo& gpu, const PlanRequest& bounds) {
   if (!bounds.options.config.empty() || bounds.options.panel_width != 0)
     throw runtime::invalid_argument("a pinned plan is warmed by its shape, not up to a size");
-  const std::vector<Problem> corners = runtime::class_corners(bounds.problem);
-  std::vector<PlanRequest> requests(corners.size(), bounds);
-  std::vector<std::vector<std::string>> kernels(corners.size());
   const templates::Gpu target = runtime::template_gpu(gpu, bounds.options.portable);
-  runtime::parallel_for(corners.size(), [&](size_t i) {
-    requests[i].problem = corners[i];
-    const auto config = runtime::classed_config(
-        runtime::template_problem(runtime::resolve(corners[i]), bounds.options.range), target);
+  const auto planned = [&](const Problem& problem) {
+    return runtime::template_problem(runtime::resolve(problem), bounds.options.range);
+  };
+  std::vector<PlanRequest> requests;
+  for (const Problem& corner : runtime::class_corners(bounds.problem))
+    requests.push_back({corner, bounds.options, bounds.listed});
+  const size_t corners = requests.size();
+  std::set<std::pair<int64_t, int64_t>> sizes;
+  for (const runtime::Rule::MeasuredShape& measured : runtime::shipped_rule().shapes) {
+    PlanRequest request = bounds;
+    request.problem.m = measured.shape.m;
+    request.problem.n = measured.shape.n;
+    if (request.problem.m > bounds.problem.m || request.problem.n > bounds.problem.n ||
+        !sizes.emplace(request.problem.m, request.problem.n).second)
+      continue;
+    for (const int64_t batch : runtime::exact_batches(planned(request.problem), target)) {
+      request.problem.batch = batch;
+      requests.push_back(request);
+    }
+  }
+
+  std::vector<std::vector<std::string>> kernels(requests.size());
+  runtime::parallel_for(requests.size(), [&](size_t i) {
+    const auto config =
+        i < corners ? runtime::classed_config(planned(requests[i].problem), target) : std::nullopt;
     if (config) requests[i].options.config = runtime::format_config(*config);
     for (const codegen::KernelSource& source :
          runtime::make_blueprint(gpu, requests[i], nullptr).schedule.kernels)
@@ -65,17 +83,6 @@ std::vector<PlanRequest> requests_up_to(const GpuInfo& gpu, const PlanRequest& b
     const size_t known = seen.size();
     seen.insert(kernels[i].begin(), kernels[i].end());
     if (seen.size() > known) needed.push_back(requests[i]);
-  }
-  // The shipped table's shapes have kernels of their own.
-  for (const runtime::Rule::MeasuredShape& measured : runtime::shipped_rule().shapes) {
-    PlanRequest request = bounds;
-    std::tie(request.problem.batch, request.problem.m, request.problem.n) =
-        std::tie(measured.shape.batch, measured.shape.m, measured.shape.n);
-    if (request.problem.m <= bounds.problem.m && request.problem.n <= bounds.problem.n &&
-        runtime::is_in_table(
-            runtime::template_problem(runtime::resolve(request.problem), bounds.options.range), target)) {
-      needed.push_back(request);
-    }
   }
   return needed;
 }

@@ -76,6 +76,18 @@ Choice exact_choice(const templates::Problem& whole, const templates::Gpu& gpu) 
   return better ? Choice{*better, PlanSource::kRule} : usual;
 }
 
+Choice choice_at_next_batch(templates::Problem whole, const templates::Gpu& gpu,
+                            const std::set<int64_t>& batches) {
+  const int64_t batch = whole.batch;
+  whole.batch = *batches.lower_bound(std::min(batch, *batches.rbegin()));
+  const Choice choice = exact_choice(whole, gpu);
+  return {choice.config, whole.batch == batch ? choice.source : PlanSource::kRule};
+}
+
+bool is_in_table(const templates::Problem& part, const templates::Gpu& gpu) {
+  return shipped_rule().applies_to(part, gpu) && !shipped_rule().measured_best(part, gpu).empty();
+}
+
 // Text that is no configuration stays as it is.
 std::string up_to_date(const std::string& text, const templates::Problem& problem,
                        const templates::Gpu& gpu) {
@@ -106,8 +118,11 @@ Choice choose(const GpuInfo& info, const PlanRequest& request, const Config& pin
       warn("the tuned configuration " + tuned + " no longer fits " + format_shape(request.problem) +
            ": sweep it again");
     }
-    if (tuning->wants_size_classes() && !is_in_table(problem, gpu)) {
-      if (auto config = classed_config(whole, gpu)) return {*config, PlanSource::kRule};
+    if (tuning->wants_size_classes()) {
+      const std::set<int64_t> batches = exact_batches(whole, gpu);
+      if (!batches.empty()) return choice_at_next_batch(whole, gpu, batches);
+      if (auto config = classed_config(whole, gpu); config && !is_in_table(problem, gpu))
+        return {*config, PlanSource::kRule};
     }
   }
   return exact_choice(whole, gpu);
@@ -129,9 +144,18 @@ std::optional<Config> if_it_still_fits(const templates::Problem& problem, const 
   }
 }
 
-bool is_in_table(const templates::Problem& problem, const templates::Gpu& gpu) {
-  const templates::Problem part = templates::configured_part(problem);
-  return shipped_rule().applies_to(part, gpu) && !shipped_rule().measured_best(part, gpu).empty();
+std::set<int64_t> exact_batches(const templates::Problem& problem, const templates::Gpu& gpu) {
+  const Rule& rule = shipped_rule();
+  if (!rule.applies_to(templates::configured_part(problem), gpu) ||
+      std::max(problem.m, problem.n) > kAlwaysClassed)
+    return {};
+  std::set<int64_t> batches;
+  for (const Rule::MeasuredShape& measured : rule.shapes) {
+    if (measured.shape.m == problem.m && measured.shape.n == problem.n) batches.insert(measured.shape.batch);
+  }
+  for (int64_t batch = 1; !batches.empty() && templates::class_batch(batch) == batch; batch *= 2)
+    batches.insert(batch);
+  return batches;
 }
 
 std::optional<Config> classed_config(templates::Problem problem, const templates::Gpu& gpu) {

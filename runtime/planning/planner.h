@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "qrjit/cache.hpp"
@@ -24,8 +25,9 @@ struct Blueprint {
 std::optional<templates::Config> if_it_still_fits(const templates::Problem& problem,
                                                   const templates::Gpu& gpu, const std::string& text);
 
-// Whether the shipped table has the problem's shape, which then gets kernels of its own.
-bool is_in_table(const templates::Problem& problem, const templates::Gpu& gpu);
+// Small matrices whose size is in the shipped table get no size class. So that they too can be warmed ahead,
+// a batch takes the plan of the next of these, or of the last. For any other size it is empty.
+std::set<int64_t> exact_batches(const templates::Problem& problem, const templates::Gpu& gpu);
 
 // The usual size class's configuration, or none if the problem is better off without one.
 std::optional<templates::Config> classed_config(templates::Problem problem, const templates::Gpu& gpu);

@@ -36,7 +36,9 @@ StripPass make_pass(const Problem& problem, const Gpu& gpu, const Config& config
   StripGeometry geometry(problem, gpu, config);
   const int depth = config.params.at("depth");
   if (geometry.factors && geometry.resident_teams > 0) {
-    const Problem largest = largest_of_class(problem);
+    // The kernel changes only where a size class's would, so that it can be warmed for any batch size.
+    Problem largest = largest_of_class(problem);
+    largest.batch = class_batch(problem.batch);
     const StripGeometry full(largest, gpu, config);
     const int64_t window = window_size(full, depth, largest.batch);
     geometry.stages_early = full.strips == 1 || !is_bound_by_its_chain(full, largest.batch, window);

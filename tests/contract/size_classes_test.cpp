@@ -84,13 +84,15 @@ class ClassedPlans : public test::Sandbox {
   std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): the cases must repeat.
 };
 
-TEST_F(ClassedPlans, AreTheDefaultButForShippedShapesAndLongJobs) {
+TEST_F(ClassedPlans, AreTheDefaultButForShippedSizesAndLongJobs) {
   const auto is_classed = [&](const std::string& text) {
     return describe_plan(gpu_, parse_request(text).problem).config.find("rows=") != std::string::npos;
   };
   EXPECT_TRUE(is_classed("41x175"));
   EXPECT_TRUE(is_classed("1x3000x200"));
   EXPECT_FALSE(is_classed("40x176"));
+  EXPECT_FALSE(is_classed("41x176"));
+  EXPECT_FALSE(is_classed("1x2048"));
   EXPECT_FALSE(is_classed("900x3000x200"));
   set("QRJIT_SIZE_CLASSES", "0");
   EXPECT_FALSE(is_classed("41x175"));
@@ -106,15 +108,15 @@ TEST_F(ClassedPlans, ATensorNetworksShapesNeedFewKernels) {
 }
 
 TEST_F(ClassedPlans, WarmingUpToASizeLeavesNothingToCompile) {
-  for (const char* text : {"1x70x40", "1x50x36 op=qr positive=1 type=f64 out=row"}) {
+  for (const char* text : {"1x130x64", "1x50x36 op=qr positive=1 type=f64 out=row"}) {
     const PlanRequest bounds = parse_request(text);
     const auto warmed = kernels_of(requests_up_to(gpu_, bounds));
     for (int i = 0; i < 200; ++i) {
-      // The first is in the shipped table.
+      // Every fourth has a size of the shipped table.
       PlanRequest request = bounds;
-      request.problem.batch = i == 0 ? 20 : up_to(int64_t{1} << up_to(20));
-      request.problem.m = i == 0 ? 32 : up_to(bounds.problem.m);
-      request.problem.n = i == 0 ? 32 : up_to(bounds.problem.n);
+      request.problem.batch = up_to(int64_t{1} << up_to(20));
+      request.problem.m = i % 4 == 0 ? bounds.problem.n / 32 * 32 : up_to(bounds.problem.m);
+      request.problem.n = i % 4 == 0 ? request.problem.m : up_to(bounds.problem.n);
       for (const auto& kernel : kernels_of({request}))
         EXPECT_TRUE(warmed.contains(kernel.first)) << kernel.first << " of " << format_request(request);
     }
