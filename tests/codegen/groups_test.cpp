@@ -87,25 +87,31 @@ TEST_F(Groups, EachGroupHoldsItsOwnFedTilesUntilItPassesThem) {
 TEST_F(Groups, EveryGroupOfABlockTeamGetsTheTotalRoundAfterRound) {
   if (!is_hopper()) GTEST_SKIP() << "the kernel is for Hopper";
   constexpr int kTileWords = 32 * 16;
-  for (const int blocks : {1, 3, 8}) {
+  for (const auto& [team_size, cluster_size] : {std::pair(1, 1), {3, 3}, {8, 8}, {8, 1}}) {
+    const int blocks = team_size;
+    const int words = 2 * blocks * kTileWords;
+    const bool has_mailroom = cluster_size < blocks;
     const auto body = [=](Kernel& k) {
       const Group group(k, 2);
-      const StoredTile own =
-          StoredTile(pointer_parameter(k, "data", Type::kI32), 32, 16).next(2 * k.block() + group.index());
-      const BlockTeam team(group, blocks);
+      const Pointer data = pointer_parameter(k, "data", Type::kI32);
+      const StoredTile own = StoredTile(data, 32, 16).next(2 * k.block() + group.index());
+      const BlockTeam team(
+          group, blocks,
+          has_mailroom ? std::optional(Mailroom(blocks, data + words, data + words + 32)) : std::nullopt);
       const BlockTeam::Room room = team.allocate(Type::kI32, kTileWords);
       const Tile first = load(own, group.fragments(32, 16));
       const Tile total = team.reduce(room, first, std::plus<>());
       store(own, team.reduce(room, total - first, max));
       team.sync();
     };
-    const auto result =
-        run({.isa = Isa::kHopper, .threads = 128, .smem_bytes = 8192, .cluster_size = blocks, .body = body},
-            blocks, tabulate<int>(2 * blocks * kTileWords, [](int i) { return i; }));
+    auto result = run(
+        {.isa = Isa::kHopper, .threads = 128, .smem_bytes = 8192, .cluster_size = cluster_size, .body = body},
+        blocks, tabulate<int>(2 * words, [&](int i) { return i < words ? i : 0; }));
+    result.resize(words);
     const auto all_but_the_first = [&](int i) {
       return (2 * blocks - 1) * (i % kTileWords + blocks * kTileWords);
     };
-    EXPECT_EQ(result, tabulate<int>(2 * blocks * kTileWords, all_but_the_first)) << blocks;
+    EXPECT_EQ(result, tabulate<int>(words, all_but_the_first)) << blocks << " " << cluster_size;
   }
 }
 

@@ -103,6 +103,30 @@ TEST_F(Product, UsesWgmmaOnHopperAlone) {
               testing::AllOf(testing::HasSubstr("mma.sync"), testing::Not(testing::HasSubstr("wgmma"))));
 }
 
+TEST_F(Product, RunsOtherWorkMeanwhile) {
+  const auto body = [](Kernel& k) {
+    const Pointer data = pointer_parameter(k, "data", Type::kF32);
+    const GlobalMatrix matrix = row_major(data, 64, 64, 64);
+    const Layout layout = Group::block(k).fragments(64, 64);
+    const StoredTile ones = StoredTile::shared(k, Type::kF32, 64, 64, Format::kHalves);
+    store(ones, Tile::filled(k, layout, Type::kF32, 1));
+    fence_async_proxy(k);
+    Group::block(k).sync();
+    const Tile a = load(matrix, layout);
+    const Variable turns(k, 0);
+    const Tile sum = dot_add(a, 2, a, ones, [&] {
+      prefetch(row_major(data, 50, 40, 64), 64, 64);
+      k.loop(0, k.constant(Type::kI32, 3), 1, [&](const Value&) { turns.set(*turns + 1); });
+    });
+    store(matrix, sum + (*turns).to(Type::kF32));
+  };
+  for (const Isa isa : instruction_sets()) {
+    EXPECT_EQ(run({.isa = isa, .threads = 128, .smem_bytes = 16384, .body = body}, 1,
+                  tabulate<float>(64 * 64, [](int i) { return i / 64; })),
+              tabulate<float>(64 * 64, [](int i) { return i / 64 * 129 + 3; }));
+  }
+}
+
 TEST_F(Tiles, LayoutsNeedNotBePowersOfTwo) {
   const auto body = [](Kernel& k) {
     const Layout layout = Layout::fragments(96, 24, 3);
