@@ -5,6 +5,8 @@
 
 #include "templates/wide/panel.h"
 
+#include <limits>
+
 #include "codegen/tiles/dot.h"
 #include "templates/pieces/gram_pass.h"
 #include "templates/pieces/t_factor.h"
@@ -104,7 +106,7 @@ class WidePanel::Passes {
                       .square = square,
                       .is_zero = square == 0,
                       .is_zero_below = gram_.is_zero_below(column),
-                      .is_finite = square - square == 0,
+                      .is_finite = square <= std::numeric_limits<double>::max(),
                       .begin = *begin_,
                       .end = *end_});
   }
