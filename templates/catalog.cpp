@@ -62,7 +62,7 @@ bool is_meant_for(const Template& entry, const Problem& problem) {
 
 // These parameters are left out where they are zero, so a configuration that lacks only them is complete.
 bool adds_only_options(const Config& partial, Config config) {
-  for (const char* key : {"gram", "fold"}) {
+  for (const char* key : {"gram", "fold", "tsqr"}) {
     if (!partial.params.contains(key)) config.params.erase(key);
   }
   return config == partial;

@@ -3,6 +3,7 @@
 //   panels       Panels in a block.
 //   team         Blocks of threads that work on one matrix. An SM holds one.
 //   ahead        1 to make a block's panels beside the last block's far update.
+//   tsqr         1 to make the only panel of an FP32 matrix by TSQR, which needs no FP64. Otherwise left out.
 //
 // Complex matrices must be column-major, and come from the general template, which sees to that.
 
@@ -10,6 +11,7 @@
 
 #include "templates/blocked/cost.h"
 #include "templates/blocked/kernels.h"
+#include "templates/blocked/tsqr.h"
 #include "templates/compose/compositions.h"
 #include "templates/pieces/matrix_view.h"
 #include "templates/template.h"
@@ -82,6 +84,11 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
         add_teams(problem, gpu, {"blocked", {{"panel_width", width}, {"panels", panels}, {"ahead", ahead}}},
                   configs);
       }
+      if (shape.is_one_panel && shape.work == Work::kFactor && shape.element == Type::kF32 &&
+          !problem.complex) {
+        add_teams(problem, gpu,
+                  {"blocked", {{"panel_width", width}, {"panels", 1}, {"ahead", 0}, {"tsqr", 1}}}, configs);
+      }
     }
   }
   return configs;
@@ -102,13 +109,15 @@ Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeomet
       {.name = kernel_name(shape.work == Work::kReflectStored ? "blocked_stored" : "blocked", named,
                            Sizes::kAny) +
                "_w" + std::to_string(shape.panel_columns) +
-               (shape.is_one_panel ? "" : "x" + std::to_string(shape.block_panels)),
+               (shape.is_one_panel ? "" : "x" + std::to_string(shape.block_panels)) +
+               (geometry.starts_with_tsqr ? "_tsqr" : ""),
        .isa = gpu.isa,
        .threads = 32 * BlockedShape::kWarps,
        .smem_bytes = shape.smem_bytes,
        .body = [=](Kernel& k) {
          const Job job(k, problem, geometry);
          k.if_then(job.is_selected(), [&] {
+           if (geometry.starts_with_tsqr) return factor_by_tsqr(job);
            geometry.shape.work == Work::kFactor ? factor_blocked(job) : reflect_blocked(job);
          });
        }});

@@ -5,6 +5,8 @@
 
 #include <cmath>
 
+#include "templates/pieces/tile_qr.h"
+
 namespace qrjit::templates {
 namespace {
 
@@ -41,6 +43,7 @@ class Model {
     const auto rounds = static_cast<double>(ceil_div(problem_.batch, geometry_.teams));
     const auto m = static_cast<double>(geometry_.rows);
     const auto n = static_cast<double>(problem_.n);
+    if (geometry_.starts_with_tsqr) return rounds * (3 + tsqr());
     if (shape_.is_one_panel) return rounds * (3 + panel(m, n, 3).on(geometry_.team));
 
     double total = 14 + moving(m * n * (problem_.operation == Operation::kOrgqr ? 1 : 2)) / geometry_.team;
@@ -60,6 +63,21 @@ class Model {
     const double arithmetic = rows * (width_ * width_ * 8.5e-6 * fp64_cost_ + width_ * 1.3e-4);
     return {9 + 0.1 * width_ + 0.003 * width_ * width_ * std::sqrt(fp64_cost_) + sums,
             std::hypot(0.8 * arithmetic, moving(rows * columns * passes))};
+  }
+
+  // These constants are counted from the instructions, and not measured. So where FP64 is fast, and the Gram
+  // matrix is known to do well, the time is raised until no search considers it.
+  double tsqr() const {
+    const int rows = TileQr::rows(shape_.element, shape_.width);
+    const auto n = static_cast<double>(problem_.n);
+    const double node = 4 + 0.55 * n + moving(4 * rows * n);
+    double total = node;
+    for (int64_t left = geometry_.rows - shape_.width; left > rows - shape_.width;) {
+      const int64_t nodes = ceil_div(left, rows);
+      total += 4 + node * static_cast<double>(ceil_div(nodes, geometry_.team));
+      left = nodes * shape_.width;
+    }
+    return total * (fp64_cost_ > 1 ? 1 : 8);
   }
 
   // Of V'C and C - V Y together, for two tiles of C and one of V.

@@ -48,6 +48,7 @@ BlockedGeometry::BlockedGeometry(const Problem& problem, const Gpu& gpu, const C
       team(config.params.at("team")),
       teams(std::clamp<int64_t>(gpu.sm_count / team, 1, batch)),
       looks_ahead(work == BlockedShape::Work::kFactor && config.params.at("ahead") != 0),
+      starts_with_tsqr(config.get("tsqr") != 0),
       reflectors(reflector_count(problem)),
       panels(ceil_div(reflectors, shape.panel_columns)),
       blocks(ceil_div(panels, shape.block_panels)),
@@ -60,7 +61,7 @@ BlockedGeometry::BlockedGeometry(const Problem& problem, const Gpu& gpu, const C
   stored_blocks = keeps_panels ? 0 : looks_ahead ? 2 : 1;
 
   passes_offset = kLineWords + PanelState::words(shape.width);
-  sizes_offset = passes_offset + round_up(panels, kLineWords);
+  sizes_offset = passes_offset + round_up(panels * kPanelWords, kLineWords);
   steps_offset = sizes_offset + round_up(problem.n, kLineWords);
   state_words = steps_offset + (blocks + 1) * kStepWords;
 

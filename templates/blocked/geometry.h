@@ -52,6 +52,8 @@ struct BlockedShape {
 struct BlockedGeometry {
   // The words that each step's two queues need, with a counter that says when the first has ended.
   static constexpr int kStepWords = 160;
+  // Job::passes() and Job::passes_before_tsqr().
+  static constexpr int kPanelWords = 2;
 
   // `keeps_panels`: for a later Work::kReflectStored.
   BlockedGeometry(const Problem& problem, const Gpu& gpu, const Config& config, BlockedShape::Work work,
@@ -66,6 +68,7 @@ struct BlockedGeometry {
   int team;
   int64_t teams;  // In one launch.
   bool looks_ahead;
+  bool starts_with_tsqr;
   int64_t reflectors;
   int64_t panels;
   int64_t blocks;

@@ -72,7 +72,9 @@ Pointer Job::tau(const Value& panel) const { return parameters.tau.of(matrix_) +
 PanelState Job::panel_state() const {
   return {state_ + (passes_offset_ - PanelState::words(shape.width)), shape.width};
 }
-Pointer Job::passes(const Value& panel) const { return state_ + passes_offset_ + panel; }
+Pointer Job::passes(const Value& panel) const {
+  return state_ + passes_offset_ + panel * BlockedGeometry::kPanelWords;
+}
 
 Queue Job::open_queue(const Value& step, const Value& queue, const Value& workers) const {
   const auto its = [&](const std::array<Value, 2>& both) { return where(queue == 0, both[0], both[1]); };

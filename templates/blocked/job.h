@@ -59,8 +59,10 @@ class Job {
 
   Pointer arrivals() const { return state_; }
   PanelState panel_state() const;
-  // How many passes a panel took. Zero until it is done.
+  // The number of the pass that finished a panel, and of the one that left it to TSQR. Each is zero until
+  // then.
   Pointer passes(const Value& panel) const;
+  Pointer passes_before_tsqr(const Value& panel) const { return passes(panel) + 1; }
   // The largest size_key() of each column of H, as it started.
   Pointer column_sizes() const { return state_ + parameters.sizes_offset; }
   // Queue 0 has a step's panels, and queue 1 the columns that can wait.

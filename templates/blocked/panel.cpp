@@ -3,6 +3,7 @@
 #include "codegen/groups/stream.h"
 #include "codegen/tiles/dot.h"
 #include "templates/blocked/sharing.h"
+#include "templates/blocked/tsqr.h"
 #include "templates/pieces/embedding.h"
 #include "templates/pieces/scaling.h"
 #include "templates/pieces/t_factor.h"
@@ -246,6 +247,7 @@ WithSource either(const Value& takes_first, const GlobalMatrix& first, const Glo
 void factor_panel(const Job& job, const Queue& queue, const Value& index) {
   Kernel& k = job.k;
   const GridTeam& team = queue.team;
+  const bool is_real = job.shape.parts == 1;
   const Variable passes(k, 0);
   k.repeat([&] {
     const Value pass = *passes + 1;
@@ -253,8 +255,11 @@ void factor_panel(const Job& job, const Queue& queue, const Value& index) {
     const Panel panel(job, queue, index,
                       job.shape.is_one_panel ? either(pass == 1, job.a(), job.h()) : always(job.h()));
     panel.make_gram();
-    team.phase(
-        1, [&](const Value&) { store_if(panel.reflect() & (k.thread() == 0), job.passes(index), {pass}); });
+    team.phase(1, [&](const Value&) {
+      const Value finishes = panel.reflect();
+      store_if(finishes & (k.thread() == 0), job.passes(index), {pass});
+      if (is_real) k.if_then((!finishes) & (k.thread() == 0), [&] { consider_tsqr(job, index, pass); });
+    });
 
     // Waiting here would hold up those who have a task of the next phase, which is the same either way.
     const GridTeam::Mark reflected = team.mark();
@@ -273,7 +278,15 @@ void factor_panel(const Job& job, const Queue& queue, const Value& index) {
           [&] { k.if_then(publishes & is_done(), [&] { panel.publish_t(job.h(), true); }); });
     }
     team.wait(reflected);
-    return !is_done();
+    if (!is_real) return !is_done();
+    const Variable goes_on(!is_done());
+    k.if_then(*goes_on, [&] {
+      // Pinned, or the tree's sizes are worked out ahead of the loop and take the passes' registers.
+      const Value its_index = uniform(pinned(index));
+      k.if_then(uniform(job.passes_before_tsqr(its_index).load()) == pass,
+                [&] { goes_on.set(finish_by_tsqr(job, queue, its_index)); });
+    });
+    return *goes_on;
   });
 }
 

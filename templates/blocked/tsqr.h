@@ -1,0 +1,18 @@
+#pragma once
+
+#include "templates/blocked/job.h"
+
+namespace qrjit::templates {
+
+// After a pass that left a real panel unfinished, by the thread that wrote PanelState::begin(). Sets
+// Job::passes_before_tsqr() if that pass is to be the last.
+void consider_tsqr(const Job& job, const Value& index, const Value& pass);
+
+// Phases that factor the rest of that panel in place in H. Returns whether one more pass must publish it,
+// which will find nothing left to reflect.
+Value finish_by_tsqr(const Job& job, const Queue& queue, const Value& index);
+
+// Factors a matrix of one panel from A to H, with no Gram pass.
+void factor_by_tsqr(const Job& job);
+
+}  // namespace qrjit::templates

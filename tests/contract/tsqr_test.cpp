@@ -1,0 +1,175 @@
+// The blocked template's tall panels that a few Gram passes do not finish.
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "runtime/planning/config_text.h"
+#include "runtime/planning/planner.h"
+#include "runtime/verify/reference_qr.h"
+#include "templates/blocked/geometry.h"
+#include "tests/contract/hard_inputs.h"
+#include "tests/contract/job.h"
+#include "tests/contract/subjects.h"
+
+namespace qrjit::contract {
+namespace {
+
+constexpr int kStubborn = 4;  // So many repeats send a panel to TSQR, and two do not.
+
+// In every 32 columns, the first `count` odd ones nearly repeat the one before. Each costs a pass.
+Matrix with_repeats(const Problem& problem, int count, Family family = Family::kDense) {
+  Matrix a = family_input(problem, {family, 0, static_cast<uint64_t>(count)});
+  const double part = problem.scalar == Scalar::kF32 ? 0x1p-14 : 0x1p-4;
+  for (int64_t j = 1; j < a.n; j += 2) {
+    for (int64_t i = 0; i < a.m && j % 32 / 2 < count; ++i) a(i, j) = a(i, j - 1) + a(i, j) * part;
+  }
+  a.name += " with " + std::to_string(count) + " repeats";
+  return a;
+}
+
+Matrix changed(Matrix a, const std::string& name,
+               const std::function<double(int64_t, int64_t, double)>& entry) {
+  for (int64_t j = 0; j < a.n; ++j) {
+    for (int64_t i = 0; i < a.m; ++i) a(i, j) = entry(i, j, a(i, j));
+  }
+  a.name = name;
+  return a;
+}
+
+Plan plan_of(const std::string& text) {
+  const PlanRequest request = parse_request(text);
+  return {device(), request.problem, request.options};
+}
+
+// The passes that finished the only panel, and those that came before TSQR, as the workspace has them.
+std::array<int32_t, 2> passes_for(const Plan& plan, const Matrix& a) {
+  Job job(plan.problem());
+  for (int64_t j = 0; j < a.n; ++j) {
+    for (int64_t i = 0; i < a.m; ++i) job.set(&Problem::input, 0, i, j, a(i, j));
+  }
+  const Stream stream(device());
+  const Workspace workspace(plan.workspace_bytes(), stream);
+  Arguments arguments = job.upload(stream);
+  arguments.workspace = workspace.data();
+  arguments.workspace_bytes = plan.workspace_bytes();
+  plan.execute(arguments, stream.handle());
+
+  const templates::BlockedGeometry geometry(
+      {.batch = 1, .m = a.m, .n = a.n}, {.sm_count = 1},
+      {"blocked", {{"panel_width", 16}, {"panels", 1}, {"team", 1}, {"ahead", 0}}},
+      templates::BlockedShape::Work::kFactor);
+  std::array<int32_t, 2> passes{};
+  device().copy(passes.data(), static_cast<int32_t*>(workspace.data()) + geometry.passes_offset,
+                sizeof(passes), stream.handle());
+  job.download(stream);
+  EXPECT_EQ(job.failure(), "") << a.name;
+  return passes;
+}
+
+TEST(Tsqr, TakesOverOnlyFromPassesThatWouldCostMore) {
+  using Passes = std::array<int32_t, 2>;
+  for (const std::string type : {"f32", "f64"}) {
+    const Plan plan = plan_of("1x700x16 type=" + type + " config=blocked:panel_width=16,team=3");
+    const Problem& problem = plan.problem();
+    EXPECT_EQ(passes_for(plan, with_repeats(problem, 0)), (Passes{1, 0}));
+    EXPECT_EQ(passes_for(plan, with_repeats(problem, 2)), (Passes{3, 0}));
+    EXPECT_EQ(passes_for(plan, with_repeats(problem, kStubborn)), (Passes{0, 3}));
+    const Matrix late = changed(with_repeats(problem, 8), "late repeats",
+                                [dense = with_repeats(problem, 0)](int64_t i, int64_t j, double x) {
+                                  return j < 2 ? dense(i, j) : x;
+                                });
+    EXPECT_EQ(passes_for(plan, late), (Passes{0, 4}));
+  }
+}
+
+// With ragged chunks, in both orders, and with later panels that need V and T.
+TEST(Tsqr, KeepsTheContractInABatchWithOtherPanels) {
+  std::vector<PlanRequest> requests;
+  for (const char* text : {"7x700x16 type=f64 config=blocked:panel_width=16,team=3",
+                           "7x330x30 in=col out=row config=blocked:panel_width=32,team=2",
+                           "7x230x44 type=f64 config=blocked:panel_width=32,panels=2,team=3"})
+    requests.push_back(parse_request(text));
+  for_each_plan(requests, [](const Plan& plan, size_t) {
+    const Problem& problem = plan.problem();
+    const Matrix stubborn = with_repeats(problem, kStubborn);
+    const int reach = problem.scalar == Scalar::kF32 ? 120 : 1000;
+    expect_contract(plan,
+                    {stubborn, with_repeats(problem, 2), with_repeats(problem, kStubborn, Family::kGraded),
+                     with_repeats(problem, kStubborn, Family::kStepped),
+                     changed(stubborn, "ones", [](int64_t, int64_t, double) { return 1; }),
+                     changed(stubborn, "extreme columns", [&](int64_t, int64_t j, double x) {
+                       return std::ldexp(x, j % 2 == 0 ? reach : -reach);
+                     })});
+  });
+}
+
+TEST(Tsqr, GoesThroughSeveralLevelsInPlace) {
+  const Plan plan = plan_of("1x900x37 type=f64 in=col config=blocked:panel_width=64,team=2");
+  expect_contract(plan, {with_repeats(plan.problem(), kStubborn)}, {.in_place = true});
+}
+
+// Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn.
+TEST(Tsqr, GivesLapacksReflectorsBesideAMatrixWithNan) {
+  const Plan plan = plan_of("2x700x16 type=f64 config=blocked:panel_width=16,team=3");
+  Matrix a =
+      changed(with_repeats(plan.problem(), kStubborn), "zero tails", [](int64_t i, int64_t j, double x) {
+        return j == 10 || (j == 12 && i != 12) || (j < 12 && i == 12) ? 0 : x;
+      });
+  Matrix with_nan = a;
+  with_nan(600, 14) = std::nan("");
+  const std::vector<Factored> results = factor(plan, {with_nan, a});
+  EXPECT_FALSE(results[0].finite());
+
+  std::vector<double> tau(a.n);
+  verify::reference_geqrf(verify::Algorithm::kUnblocked,
+                          verify::View<double>{a.values.data(), a.m, a.n, 1, a.m}, tau.data(), 1);
+  const Factored& ours = results[1];
+  EXPECT_EQ(ours.tau[10], 0);
+  EXPECT_EQ(ours.tau[12], 0);
+  for (int64_t j = 0; j < a.n; ++j) {
+    EXPECT_NEAR(ours.tau[j], tau[j], 1e-13) << j;
+    for (int64_t i = 0; i < a.m; ++i) ASSERT_NEAR(ours.h(i, j), a(i, j), 1e-12) << i << ", " << j;
+  }
+}
+
+TEST(Tsqr, AloneKeepsTheContractOnHardInputs) {
+  const Plan plan = plan_of("4x601x13 config=blocked:tsqr=1,team=2");
+  std::vector<Matrix> inputs = {family_input(plan.problem(), {Family::kGraded, 2, 1}),
+                                family_input(plan.problem(), {Family::kStepped, 2, 1})};
+  for (int kind = 0; kind < hard_kinds(); ++kind) inputs.push_back(hard_input(plan.problem(), kind, 1));
+  expect_contract(plan, inputs);
+
+  inputs.resize(2);
+  const Factored clean = factor(plan, inputs)[0];
+  inputs[1](555, 12) = std::nan("");
+  const std::vector<Factored> results = factor(plan, inputs);
+  EXPECT_TRUE(results[0].same_bits(clean));
+  EXPECT_FALSE(results[1].finite());
+}
+
+TEST(Tsqr, AloneIsChosenOnlyWhereFp64IsSlow) {
+  const auto is_chosen = [](const char* model) {
+    const runtime::Blueprint plan =
+        runtime::make_blueprint(find_gpu(model), parse_request("1x3000000x32"), nullptr);
+    return runtime::parse_config(plan.info.config).get("tsqr") == 1;
+  };
+  EXPECT_TRUE(is_chosen("5090"));
+  EXPECT_FALSE(is_chosen("H100"));
+}
+
+// Rows of one sign put the most error on each tile's pivot rows, and give LAPACK none to excuse it by. The
+// worst row grows slowly with the number of tiles, so these few must keep well within the limit.
+TEST(Tsqr, LeavesRoomInTheRowLimitForTallerMatrices) {
+  const PlanRequest request = parse_request("1x20000x8 config=blocked:tsqr=1");
+  Job job(request.problem, {Family::kDense, 0});
+  for (int64_t j = 0; j < request.problem.n; ++j) {
+    for (int64_t i = 0; i < request.problem.m; ++i)
+      job.set(&Problem::input, 0, i, j, (job.get(&Problem::input, 0, i, j) + 5) * (i < 200 ? 1 : 1e-8));
+  }
+  const CheckReport report = job.run(request.options).check();
+  EXPECT_EQ(report.graded, 1);
+  EXPECT_LT(report.worst.row_error, 32);
+}
+
+}  // namespace
+}  // namespace qrjit::contract
