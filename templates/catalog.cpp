@@ -9,7 +9,6 @@
 #include "templates/compose/row_guard.h"
 #include "templates/size_class.h"
 #include "templates/template.h"
-#include "templates/untried.h"
 
 namespace qrjit::templates {
 namespace {
@@ -142,7 +141,7 @@ using Ranking = std::vector<std::pair<double, Config>>;
 
 Ranking rank_by_estimate(const Problem& problem, const Gpu& gpu, const std::vector<Config>& configs) {
   Ranking ranking;
-  for (const Config& config : tried_if_any(problem, gpu, configs))
+  for (const Config& config : configs)
     ranking.emplace_back(estimate_microseconds(problem, gpu, config), config);
   std::stable_sort(ranking.begin(), ranking.end(),
                    [](const auto& a, const auto& b) { return a.first < b.first; });

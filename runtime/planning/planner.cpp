@@ -18,7 +18,6 @@
 #include "templates/catalog.h"
 #include "templates/compose/compositions.h"
 #include "templates/size_class.h"
-#include "templates/untried.h"
 
 namespace qrjit::runtime {
 namespace {
@@ -74,10 +73,7 @@ std::optional<Config> better_for_qr(const templates::Problem& problem, const tem
 Choice exact_choice(const templates::Problem& whole, const templates::Gpu& gpu) {
   const Choice usual = untuned_choice(templates::configured_part(whole), gpu);
   const std::optional<Config> better = better_for_qr(whole, gpu, usual.config);
-  const Choice choice = better ? Choice{*better, PlanSource::kRule} : usual;
-  if (choice.config.name != "registers" || !templates::is_untried(whole, gpu, choice.config)) return choice;
-  return {templates::complete_config(whole, gpu, {templates::is_general(whole) ? "general" : "strip"}),
-          PlanSource::kRule};
+  return better ? Choice{*better, PlanSource::kRule} : usual;
 }
 
 Choice choice_at_next_batch(templates::Problem whole, const templates::Gpu& gpu,

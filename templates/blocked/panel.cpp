@@ -247,8 +247,7 @@ WithSource either(const Value& takes_first, const GlobalMatrix& first, const Glo
 void factor_panel(const Job& job, const Queue& queue, const Value& index) {
   Kernel& k = job.k;
   const GridTeam& team = queue.team;
-  // TSQR has run only on the simulator, so Hopper keeps to passes: see templates/untried.h.
-  const bool has_tsqr = job.shape.parts == 1 && k.isa() != Isa::kHopper;
+  const bool is_real = job.shape.parts == 1;
   const Variable passes(k, 0);
   k.repeat([&] {
     const Value pass = *passes + 1;
@@ -259,7 +258,7 @@ void factor_panel(const Job& job, const Queue& queue, const Value& index) {
     team.phase(1, [&](const Value&) {
       const Value finishes = panel.reflect();
       store_if(finishes & (k.thread() == 0), job.passes(index), {pass});
-      if (has_tsqr) k.if_then((!finishes) & (k.thread() == 0), [&] { consider_tsqr(job, index, pass); });
+      if (is_real) k.if_then((!finishes) & (k.thread() == 0), [&] { consider_tsqr(job, index, pass); });
     });
 
     // Waiting here would hold up those who have a task of the next phase, which is the same either way.
@@ -279,7 +278,7 @@ void factor_panel(const Job& job, const Queue& queue, const Value& index) {
           [&] { k.if_then(publishes & is_done(), [&] { panel.publish_t(job.h(), true); }); });
     }
     team.wait(reflected);
-    if (!has_tsqr) return !is_done();
+    if (!is_real) return !is_done();
     const Variable goes_on(!is_done());
     k.if_then(*goes_on, [&] {
       // Pinned, or the tree's sizes are worked out ahead of the loop and take the passes' registers.

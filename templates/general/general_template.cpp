@@ -10,7 +10,6 @@
 #include "templates/catalog.h"
 #include "templates/general/kernels.h"
 #include "templates/template.h"
-#include "templates/untried.h"
 
 namespace qrjit::templates {
 namespace {
@@ -61,10 +60,9 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
     constexpr int64_t kLeastRealRows = 128;
     if (!is_general(part) && part.m >= kLeastRealRows && part.n > 0 && reflector_count(part) > 0)
       return make_schedule(part, gpu, complete_config(typical, gpu));
-    return part_schedule(
-        part, gpu,
-        std::ranges::min(tried_if_any(typical, gpu, configs(typical, gpu)), {},
-                         [&](const Config& other) { return estimate(typical, gpu, other); }));
+    return part_schedule(part, gpu, std::ranges::min(configs(typical, gpu), {}, [&](const Config& other) {
+                           return estimate(typical, gpu, other);
+                         }));
   };
   if (problem.operation == Operation::kQr) return general::qr_schedule(problem, gpu, first, plan);
   if (problem.operation == Operation::kLeastSquares)

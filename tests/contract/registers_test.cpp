@@ -72,30 +72,17 @@ TEST(Registers, AreChosenForTinyProblemsOfEveryKind) {
   for (const std::string shape : {"1x3", "1x32", "20x30x9", "65536x16", "4096x32"}) {
     for (const char* kind : {" type=c64", " type=c128", " pivoting=1", " op=qr pivoting=1 type=c128",
                              " op=lstsq", " op=lstsq k=3 type=c64"}) {
-      const PlanInfo plan = describe_plan(find_gpu("B200"), parse_request(shape + kind).problem);
+      const PlanInfo plan = describe_plan(find_gpu("H100"), parse_request(shape + kind).problem);
       EXPECT_THAT(plan.config, testing::StartsWith("registers")) << shape << kind;
       EXPECT_EQ(plan.launches, 1) << shape << kind;
     }
   }
   for (const char* text : {"9x3x5 op=lstsq", "9x5x3 op=lstsq pivoting=1", "9x0x3 pivoting=1", "9x33 type=c64",
                            "9x40x3 op=qr mode=complete type=c64", "9x5x3 op=lstsq k=33 type=c64"}) {
-    EXPECT_THAT(describe_plan(find_gpu("B200"), parse_request(text).problem).config,
+    EXPECT_THAT(describe_plan(find_gpu("H100"), parse_request(text).problem).config,
                 testing::StartsWith("general"))
         << text;
   }
-}
-
-TEST(Untried, KernelsAreOnHopperOnlyByName) {
-  const auto config_of = [](const std::string& text) {
-    const PlanRequest request = parse_request(text);
-    return describe_plan(find_gpu("H100"), request.problem, request.options).config;
-  };
-  for (const char* text :
-       {"4096x32 type=c64", "256x128 pivoting=1", "1x4096 type=c128", "1x20000x256 pivoting=1"})
-    EXPECT_THAT(config_of(text), testing::StartsWith("general:held=0")) << text;
-  EXPECT_THAT(config_of("10000x40x8 op=lstsq"), testing::StartsWith("strip"));
-  EXPECT_THAT(config_of("1x50000x700"), testing::Not(testing::StartsWith("wide")));
-  EXPECT_THAT(config_of("1x50000x700 config=wide"), testing::HasSubstr("team=128"));
 }
 
 TEST(Registers, HoldForHardComplexAndPivotedInputs) {

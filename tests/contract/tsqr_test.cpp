@@ -37,7 +37,7 @@ Matrix changed(Matrix a, const std::string& name,
 }
 
 Plan plan_of(const std::string& text) {
-  const PlanRequest request = parse_request(text + " portable=1");
+  const PlanRequest request = parse_request(text);
   return {device(), request.problem, request.options};
 }
 

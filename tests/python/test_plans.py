@@ -98,7 +98,7 @@ def test_warming_and_sweeping_take_complex_types_and_pivoting():
     (result,) = qrjit.sweep(["3x2"], max_candidates=1, **options)
     info = qrjit.plan("3x2", **options)
     assert (info.config, info.source) == (result.best_config, "tuned")
-    assert info.config.startswith("general:")
+    assert info.config.startswith("registers:")
 
 
 def test_text_may_say_what_the_keywords_say():

@@ -1,7 +1,5 @@
 """Least squares whose kernel also gives the residuals."""
 
-from functools import partial
-
 import pytest
 import torch
 
@@ -10,10 +8,7 @@ from qrjit._torch import lstsq_op
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex64])
-def test_the_residuals_need_no_product(device, dtype, monkeypatch, request):
-    pin = partial(qrjit.pin, (6, 9, 4), operation="lstsq", dtype=dtype)
-    pin(config="registers")
-    request.addfinalizer(partial(pin, config=None))  # noqa: PT021
+def test_the_residuals_need_no_product(device, dtype, monkeypatch):
     monkeypatch.delattr(lstsq_op, "_squared_residuals")
     generator = torch.Generator().manual_seed(1)
     a, b = (torch.randn(2, 3, 9, columns, dtype=dtype, generator=generator) for columns in (4, 2))
