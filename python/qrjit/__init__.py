@@ -52,6 +52,10 @@ __version__: str = _native.version
 _Array = TypeVar("_Array")
 _Mode = Literal["reduced", "complete", "r"]
 
+# Tells a tensor without importing PyTorch. Code that torch.compile traces must not look in `sys.modules`: the
+# tracer walks all of it, and fails if that loads a lazy module, as it does once CuPy is imported.
+_TENSOR_MARK = "__torch_dispatch__"
+
 
 def geqrf(
     a: _Array | None = None, *, out: tuple[_Array, _Array] | None = None, input: _Array | None = None
@@ -66,9 +70,10 @@ def geqrf(
         if a is not None:
             raise TypeError("geqrf() got both 'a' and 'input', which name one argument")
         a = input
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(a, torch.Tensor):
+    if not hasattr(type(a), _TENSOR_MARK):
         return _arrays.geqrf(a, out)
+    import torch
+
     if out is None and not torch.compiler.is_dynamo_compiling():
         backend = _cached_torch_backend()
         result: tuple[_Array, _Array] = backend.repeat_geqrf(a) or backend.geqrf(a, None)
@@ -181,8 +186,7 @@ def patch_jax() -> "JaxPatch":
 
 
 def _backend(array: object) -> ModuleType:
-    torch = sys.modules.get("torch")
-    return _torch_backend() if torch is not None and isinstance(array, torch.Tensor) else _arrays
+    return _torch_backend() if hasattr(type(array), _TENSOR_MARK) else _arrays
 
 
 def _torch_backend() -> ModuleType:

@@ -30,7 +30,7 @@ def test_complex_elements(dtype, tolerance):
         (h, tau), r = linalg.qr(a, mode="raw")
         q = linalg.qr(a)[0]
         x, residuals, *_ = linalg.lstsq(a, b)
-        return h, tau, q[:, :4], q @ b, q[:, :4], r, x, q.conj().T @ b, residuals
+        return h, tau, q[:, :4], q @ b, q[:, :4], r, x, q.conj().T @ b, residuals.real
 
     def ours(a, b):
         adjoint_product = qrjit.ormqr(*qrjit.geqrf(a), b, transpose=True)

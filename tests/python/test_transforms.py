@@ -61,6 +61,34 @@ def test_compile_as_the_first_call_with_qrjit_imported_first():
     """)
 
 
+def test_compile_beside_a_lazy_module(tmp_path):
+    # CuPy has such modules. Each imports others when anything first looks at it.
+    for name in ("first", "second"):
+        (tmp_path / f"lazy_{name}.py").write_text(f"import loaded_by_{name}")
+        (tmp_path / f"loaded_by_{name}.py").touch()
+    run_python(f"""
+        import importlib.util, sys, qrjit, torch
+        from support import assert_factors, assert_qr, tensor
+
+        def check_compiled(function, check):
+            a = tensor(8, 8)
+            check(a, torch.compile(lambda x: function(x), fullgraph=True, backend="aot_eager")(a))
+
+        def import_lazily(name):
+            spec = importlib.util.find_spec(name)
+            spec.loader = importlib.util.LazyLoader(spec.loader)
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[name])
+
+        sys.path.append({str(tmp_path)!r})
+        check_compiled(torch.linalg.qr, assert_qr)  # PyTorch's own first compilation loads lazy modules.
+        import_lazily("lazy_first")
+        check_compiled(qrjit.geqrf, assert_factors)
+        import_lazily("lazy_second")
+        check_compiled(qrjit.qr, assert_qr)
+    """)
+
+
 @pytest.mark.parametrize("dim", [0, 1, 2])
 def test_vmap(a, dim):
     qrjit.geqrf(a[0])
