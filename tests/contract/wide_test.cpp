@@ -1,6 +1,8 @@
 // The wide template's parts that only matrices of several tiles reach.
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "qrjit/cache.hpp"
 #include "tests/contract/harness.h"
 #include "tests/contract/job.h"
 
@@ -47,6 +49,15 @@ TEST_F(Wide, FormsQFromThePanelsThatItPublished) {
   }
   expect_right(
       {"2x200x70 op=qr mode=complete range=column" + config, "2x200x130 op=qr mode=r range=column" + config});
+}
+
+TEST_F(Wide, GivesLightRowsATeamThatSuitsTheSameBatch) {
+  const auto twin_of = [](const std::string& text) {
+    const PlanRequest request = parse_request(text);
+    return describe_plan(find_gpu("H100"), request.problem, request.options).kernels.at(1);
+  };
+  EXPECT_THAT(twin_of("1x2048 config=wide:team=16"), testing::ContainsRegex("strip.*_team16_"));
+  EXPECT_THAT(twin_of("8x2048 config=wide:team=4"), testing::ContainsRegex("strip.*_team1_"));
 }
 
 }  // namespace
