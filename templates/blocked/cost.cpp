@@ -65,8 +65,9 @@ class Model {
             std::hypot(0.8 * arithmetic, moving(rows * columns * passes))};
   }
 
-  // These constants are counted from the instructions, and not measured. So where FP64 is fast, and the Gram
-  // matrix is known to do well, the time is raised until no search considers it.
+  // These constants are counted from the instructions, and an H100 takes about 1.4 times as long. Where FP64
+  // is fast the Gram matrix is 6 to 9 times as quick, so there the time is raised until no search considers
+  // it.
   double tsqr() const {
     const int rows = TileQr::rows(shape_.element, shape_.width);
     const auto n = static_cast<double>(problem_.n);

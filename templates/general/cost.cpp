@@ -9,6 +9,8 @@ constexpr double kCyclesPerMicrosecond = 1750;
 constexpr double kSlowFp64 = 64;
 // The median of the measured times over the counted ones.
 constexpr double kInMemoryShortfall = 1.8;
+// From one strip's last reflector to the next strip's first, fitted to an H100.
+constexpr double kHandOverMicroseconds = 6;
 
 double real(int64_t count) { return static_cast<double>(count); }
 
@@ -80,8 +82,9 @@ double in_registers(const Problem& problem, const Gpu& gpu, const Geometry& geom
       (moving + std::min(steps, real(geometry.width)) * step(leading, apply_wait + make_wait, sharing) +
        (geometry.strips > 1 ? steps / 2 * (follow + 1.0 / real(geometry.depth)) : 0));
   if (geometry.strips == 1) return 3 + work;
-  const double chain = moving + steps * step(leading, apply_wait + make_wait, 1) +
-                       steps / real(geometry.width) * (2 + std::min(8.0, real(geometry.width)) * follow);
+  const double chain =
+      moving + steps * step(leading, apply_wait + make_wait, 1) +
+      steps / real(geometry.width) * (kHandOverMicroseconds + std::min(8.0, real(geometry.width)) * follow);
   return 3 + std::hypot(chain, work);
 }
 
