@@ -29,6 +29,19 @@ def test_cold_and_warm_calls_match_torch(device, shape, mode):
         assert_same([a], [tensor(*shape, seed=seed)])
 
 
+@pytest.mark.parametrize("decades", [4, 16])
+def test_the_light_rows_of_tiny_matrices_fare_as_in_lapack(device, decades):
+    # One matrix's errors are too much a matter of chance to compare: see docs/accuracy.md.
+    a = tensor(40000, 8, 8) * torch.logspace(0, -decades, 8)[:, None]
+
+    def quantiles(result):
+        q, r = (factor.cpu().double() for factor in result)
+        worst_rows = ((q @ r - a).norm(dim=-1) / a.double().norm(dim=-1)).amax(dim=-1)
+        return worst_rows.quantile(torch.tensor([0.5, 0.9, 0.99], dtype=torch.float64))
+
+    assert (quantiles(qrjit.qr(a.to(device))) <= 1.3 * quantiles(torch.linalg.qr(a))).all()
+
+
 def test_a_matrix_of_several_panels(device):
     a = tensor(2, 70, 70, device=device)
     assert_qr(a, qrjit.qr(a))
