@@ -37,8 +37,9 @@ def test_no_neighbour_and_no_smaller_batch_is_much_slower(operation, n, largest_
     torch.manual_seed(n)
     batches = batches_up_to(largest_batch)
     rows = [[(batch, size, size) for size in (n - 1, n, n + 1)] for batch in batches]
+    shapes = [shape for row in rows for shape in row]
     with ThreadPoolExecutor() as pool:
-        list(pool.map(partial(qrjit.plan, operation=operation, device=0), [shape for row in rows for shape in row]))
+        list(pool.map(partial(qrjit.plan, operation=operation, device=0), shapes))
     times = {}
     for row in rows:
         times.update(zip(row, median_microseconds(operation, row), strict=True))

@@ -8,7 +8,6 @@ No rank learns on the host how many rows the others hold, so each R_i is padded 
 flagged. It is moved to the foot of the stack, where no reflector touches it and S stays exactly zero.
 """
 
-import sys
 from typing import Any
 
 import torch
@@ -32,15 +31,16 @@ def tall_qr(a: Tensor, group: Any, mode: str, positive: bool) -> Any:
         raise ValueError('a matrix that is spread over ranks has no complete Q: use mode="reduced" or "r"')
     check_input(a)
     check_no_derivatives([a])
-    dtensor = sys.modules.get("torch.distributed.tensor")
-    if dtensor is None or not isinstance(a, dtensor.DTensor):
+    if not hasattr(type(a), "placements"):  # It is no DTensor, whose module is slow to import.
         return _Result(_factor(a, joined_group(group), mode, positive))
     if group is not None:
         raise ValueError("a DTensor's mesh gives the group, so do not pass one")
-    return _Result(_factor_dtensor(dtensor, a, mode, positive))
+    return _Result(_factor_dtensor(a, mode, positive))
 
 
-def _factor_dtensor(dtensor: Any, a: Any, mode: str, positive: bool) -> tuple[Tensor, Tensor]:
+def _factor_dtensor(a: Any, mode: str, positive: bool) -> tuple[Tensor, Tensor]:
+    import torch.distributed.tensor as dtensor
+
     spread = [axis for axis, placement in enumerate(a.placements) if not placement.is_replicate()]
     if len(spread) != 1 or a.placements[spread[0]] != dtensor.Shard(a.dim() - 2):
         raise ValueError(
