@@ -154,12 +154,12 @@ template <class Make>
 Schedule from_its_template(Problem part, const Gpu& gpu, const Config& config, const Make& make) {
   const Template& entry = find_template(config.name);
   if (!part.full_range || !entry.twin) return make(entry, part, config);
-  Problem first = part;  // What `config` was chosen for.
+  Problem first = part;  // What configurations are chosen for.
   first.full_range = false;
-  const int64_t batch = typical_batch(first, gpu, config);
-  if (!part.size_class) part.size_class = {class_size(part.m), class_size(part.n)};
+  first.batch = typical_batch(first, gpu, config);
+  if (!part.size_class) first.size_class = part.size_class = {class_size(part.m), class_size(part.n)};
   return make(find_template(entry.twin->name), part,
-              complete_config(with_batch(part, batch), gpu, with_class(*entry.twin, part.size_class)));
+              complete_config(first, gpu, with_class(*entry.twin, part.size_class)));
 }
 
 Schedule compose(const Problem& problem, const Gpu& gpu, const Config& config) {

@@ -140,7 +140,8 @@ Template wide_template() {
           .schedule = schedule,
           .qr_schedule = qr_schedule,
           .has_size_classes = true,
-          .twin = Config{"strip", {{"panel_width", 16}}}};
+          // Strip narrows a twin, so teams that could hold 32 columns leave it registers to spare.
+          .twin = Config{"strip", {{"panel_width", 32}}}};
 }
 
 }  // namespace qrjit::templates
