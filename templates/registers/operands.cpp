@@ -62,7 +62,7 @@ void with_column_runs(const NumberMatrix& matrix, int rows, const std::function<
 
 NumberTile load_columns(const NumberMatrix& from, const Geometry& geometry, int slots) {
   const Layout layout = geometry.layout(geometry.rows, slots);
-  const Number zero = Number::from_real(from.of_parts.ld.kernel().constant(geometry.part, 0), geometry.parts);
+  Number zero = Number::from_real(from.of_parts.ld.kernel().constant(geometry.part, 0), geometry.parts);
   const NumberTileVariable columns({layout, [&](int, int) { return zero; }});
   with_column_runs(from, geometry.rows, [&](int run) {
     const NumberTile loaded = load(from, geometry.layout(geometry.rows, slots, from.contiguous_axis()), run);
