@@ -470,12 +470,9 @@ class Large : public testing::Test {
 };
 
 TEST_F(Large, Qr) {
-  // So many graded 8x8 matrices hold a few on which one LAPACK misses the row limit that another sets.
-  // test_qr.py compares the distributions of their errors.
-  expect_right({"100000x8 op=qr"}, kDense);
-  expect_right({"4096x32 op=qr positive=1", "24x512 op=qr", "1x2048 op=qr positive=1", "1x40000x256 op=qr",
-                "1x512x4096 op=qr", "2x1024 op=qr type=f64", "1x1500x300 op=qr mode=complete",
-                "20001x40 op=qr positive=1"});
+  expect_right({"100000x8 op=qr", "4096x32 op=qr positive=1", "24x512 op=qr", "1x2048 op=qr positive=1",
+                "1x40000x256 op=qr", "1x512x4096 op=qr", "2x1024 op=qr type=f64",
+                "1x1500x300 op=qr mode=complete", "20001x40 op=qr positive=1"});
 }
 
 TEST_F(Large, ProductsAndLeastSquares) {
