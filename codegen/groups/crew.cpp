@@ -4,6 +4,7 @@
 
 #include "codegen/core/error.h"
 #include "codegen/primitives/warp.h"
+#include "codegen/tiles/strided.h"
 
 namespace qrjit::codegen {
 
@@ -18,6 +19,11 @@ Crew::Crew(Kernel& k, int lanes, int most_bytes)
 
 int Crew::sharing(int count) const {
   return width_ / static_cast<int>(std::bit_ceil(static_cast<unsigned>(count)));
+}
+
+void Crew::for_rows(const Value& first, const Value& end,
+                    const std::function<void(const Tile&)>& body) const {
+  for_tiles(k_, first + ((lane() - first) & (lanes_ - 1)), end, lanes_, body);
 }
 
 Values Crew::reduce(Values values, const Combine& combine) const {

@@ -25,6 +25,11 @@ class Crew {
   Value index() const { return lanes_ < 32 ? k_.thread() / lanes_ : warps_.index(); }
   Value lane() const { return k_.thread() % lanes_; }
 
+  // Goes down rows `first` to `end` of a column, as for_tiles() does. A lane has the rows that leave its
+  // number as their remainder.
+  void for_rows(const Value& first, const Value& end,
+                const std::function<void(const Tile& rows)>& body) const;
+
   // Every value's total, in every lane.
   Values reduce(Values values, const Combine& combine) const;
 

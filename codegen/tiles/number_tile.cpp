@@ -23,6 +23,10 @@ Number sum(int count, const Number& start, const std::function<Number(int i, con
   return total;
 }
 
+const Value& repeated(const Tile& tile, int row, int column) {
+  return tile.at(tile.size(kRows) == 1 ? 0 : row, tile.size(kColumns) == 1 ? 0 : column);
+}
+
 // A row with `function` of each column's offset and parts.
 Tile of_columns(const NumberTile& tile, const std::function<Value(int, const Values&)>& function) {
   return NumberTile(tile.layout().shortened(kRows, 1),
@@ -46,6 +50,14 @@ NumberTile::NumberTile(const Layout& layout, const Values& values) : layout_(lay
   const auto parts = std::ssize(values) / layout.registers();
   for (auto first = values.begin(); first != values.end(); first += parts)
     entries_.push_back({Values(first, first + parts)});
+}
+
+NumberTile NumberTile::filled(const Layout& layout, const Number& entry) {
+  return {layout, [&](int, int) { return entry; }};
+}
+
+NumberTile NumberTile::from_real(const Tile& real, int parts) {
+  return {real.layout(), [&](int i, int j) { return Number::from_real(real.at(i, j), parts); }};
 }
 
 Tile NumberTile::part(int index) const {
@@ -81,17 +93,42 @@ NumberTile NumberTile::map(const std::function<Number(const Number&)>& function)
 }
 
 NumberTile NumberTile::map(const std::function<Number(const Number&, const Value&)>& function,
-                           const Tile& row) const {
-  return {layout_, [&](int i, int j) { return function(at(i, j), row.at(0, j)); }};
+                           const Tile& other) const {
+  return {layout_, [&](int i, int j) { return function(at(i, j), repeated(other, i, j)); }};
 }
 
-NumberTile operator*(const NumberTile& tile, const Tile& row) {
-  return tile.map([](const Number& x, const Value& factor) { return x * factor; }, row);
+NumberTile operator*(const NumberTile& tile, const Tile& factors) {
+  return tile.map([](const Number& x, const Value& factor) { return x * factor; }, factors);
+}
+
+NumberTile operator*(const NumberTile& tile, const Value& factor) {
+  return tile.map([&](const Number& x) { return x * factor; });
+}
+
+NumberTile operator*(const NumberTile& tile, const Number& factor) {
+  return tile.map([&](const Number& x) { return x * factor; });
+}
+
+NumberTile conj_if(const Value& condition, const NumberTile& tile) {
+  return tile.map([&](const Number& x) { return conj_if(condition, x); });
+}
+
+NumberTile where(const Tile& condition, const NumberTile& if_true, const NumberTile& if_false) {
+  return {if_true.layout(), [&](int i, int j) {
+            return where(repeated(condition, i, j), if_true.at(i, j), if_false.at(i, j));
+          }};
+}
+
+NumberTile where(const Tile& condition, const NumberTile& if_true, const Number& if_false) {
+  return where(condition, if_true, NumberTile::filled(if_true.layout(), if_false));
+}
+
+NumberTile where(const Tile& condition, const Number& if_true, const NumberTile& if_false) {
+  return where(condition, NumberTile::filled(if_false.layout(), if_true), if_false);
 }
 
 NumberTile adjoint_times(const NumberTile& column, const NumberTile& tile) {
-  return add_adjoint_times({tile.layout().shortened(kRows, 1), [&](int, int) { return tile.zero(); }}, column,
-                           tile);
+  return add_adjoint_times(NumberTile::filled(tile.layout().shortened(kRows, 1), tile.zero()), column, tile);
 }
 
 NumberTile add_adjoint_times(const NumberTile& row, const NumberTile& column, const NumberTile& tile) {
@@ -104,6 +141,10 @@ NumberTile add_adjoint_times(const NumberTile& row, const NumberTile& column, co
 
 NumberTile add_product(const NumberTile& tile, const NumberTile& column, const NumberTile& row) {
   return {tile.layout(), [&](int i, int j) { return fma(row.at(0, j), column.at(i, 0), tile.at(i, j)); }};
+}
+
+NumberTile add_product(const NumberTile& tile, const NumberTile& column, const Number& multiple) {
+  return {tile.layout(), [&](int i, int j) { return fma(column.at(i, 0), multiple, tile.at(i, j)); }};
 }
 
 Tile squared_norms(const NumberTile& tile) {

@@ -7,8 +7,8 @@ namespace qrjit::codegen {
 
 // A Tile of real or complex Numbers, so that one body serves both.
 //
-// Where an operation takes a column, each thread holds all of it. A row lies over the threads as the rows of
-// the other operand do.
+// An operand of one row or one column is repeated along that axis. A thread's entries of it go with those
+// that it has of the other operand.
 class NumberTile {
  public:
   // `entry` gets each of the thread's offsets from its origin.
@@ -16,6 +16,8 @@ class NumberTile {
 
   // `values` is in the order of values().
   NumberTile(const Layout& layout, const Values& values);
+  static NumberTile filled(const Layout& layout, const Number& entry);
+  static NumberTile from_real(const Tile& real, int parts);
 
   const Layout& layout() const { return layout_; }
   int size(Axis axis) const { return layout_.size(axis); }
@@ -31,16 +33,27 @@ class NumberTile {
   // With `columns` in place of its last ones.
   NumberTile with_last(const NumberTile& columns) const;
   NumberTile map(const std::function<Number(const Number&)>& function) const;
-  // `function` also gets the entry of a real row that is in the same column.
-  NumberTile map(const std::function<Number(const Number&, const Value&)>& function, const Tile& row) const;
+  // `function` also gets the entry of `other` that is in the same place.
+  NumberTile map(const std::function<Number(const Number&, const Value&)>& function, const Tile& other) const;
 
  private:
   Layout layout_;
   std::vector<Number> entries_;
 };
 
-// Each column times its entry of a real row.
-NumberTile operator*(const NumberTile& tile, const Tile& row);
+// These work entry by entry.
+NumberTile operator*(const NumberTile& tile, const Tile& factors);
+NumberTile operator*(const NumberTile& tile, const Value& factor);
+NumberTile operator*(const NumberTile& tile, const Number& factor);
+NumberTile conj_if(const Value& condition, const NumberTile& tile);
+NumberTile where(const Tile& condition, const NumberTile& if_true, const NumberTile& if_false);
+NumberTile where(const Tile& condition, const NumberTile& if_true, const Number& if_false);
+NumberTile where(const Tile& condition, const Number& if_true, const NumberTile& if_false);
+
+// tile + column row.
+NumberTile add_product(const NumberTile& tile, const NumberTile& column, const NumberTile& row);
+// The same for a thread that has one column.
+NumberTile add_product(const NumberTile& tile, const NumberTile& column, const Number& multiple);
 
 // The rest need each column to lie in one thread.
 
@@ -48,8 +61,6 @@ NumberTile operator*(const NumberTile& tile, const Tile& row);
 NumberTile adjoint_times(const NumberTile& column, const NumberTile& tile);
 // The same, summed onto `row`.
 NumberTile add_adjoint_times(const NumberTile& row, const NumberTile& column, const NumberTile& tile);
-// tile + column row.
-NumberTile add_product(const NumberTile& tile, const NumberTile& column, const NumberTile& row);
 // These give a real row, with an entry for each column.
 Tile squared_norms(const NumberTile& tile);
 Tile add_squared_norms(const Tile& row, const NumberTile& tile);

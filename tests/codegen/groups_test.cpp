@@ -207,6 +207,17 @@ TEST_F(Groups, CrewsOfEverySizeReduceTheirOwnLanes) {
   }
 }
 
+TEST_F(Groups, CrewsGoDownAColumnWithEachRowInItsOwnLane) {
+  const auto body = [](Kernel& k) {
+    const Crew crew(k, 4);
+    const Pointer column = pointer_parameter(k, "data", Type::kI32) + crew.index() * 32;
+    crew.for_rows(crew.index(), k.constant(Type::kI32, 27),
+                  [&](const Tile& rows) { scatter(column, rows, gather(column, rows) + (crew.lane() + 1)); });
+  };
+  EXPECT_EQ(run({.threads = 32, .body = body}, 1, std::vector<int>(8 * 32)),
+            tabulate<int>(8 * 32, [](int i) { return i % 32 >= i / 32 && i % 32 < 27 ? i % 4 + 1 : 0; }));
+}
+
 // Three values, so that one has no partner, and twice, so that both sets of shared memory are used.
 TEST_F(Groups, CrewsLeaveEachTotalInSomeLanes) {
   constexpr int kThreads = 128;

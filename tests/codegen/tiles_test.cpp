@@ -7,6 +7,7 @@
 #include "codegen/primitives/mbarrier.h"
 #include "codegen/tiles/dot.h"
 #include "codegen/tiles/global_matrix.h"
+#include "codegen/tiles/strided.h"
 #include "tests/codegen/kernel_fixture.h"
 
 namespace qrjit::codegen {
@@ -194,6 +195,47 @@ TEST_F(Tiles, ALiteralInMinOrMaxTakesTheOtherOperandsType) {
   };
   const auto result = run({.body = body}, 1, tabulate<float>(32, [](int i) { return 0.25 * (i - 2); }));
   for (int i = 0; i < 32; ++i) EXPECT_EQ(result[i], std::clamp(0.25 * (i - 2), 0.0, 1.0));
+}
+
+// With 32 threads, some have a tile of four places and all have single ones.
+TEST_F(Tiles, StridedMatricesAreCopiedBetweenOrders) {
+  constexpr int kM = 19;
+  constexpr int kN = 8;
+  constexpr int kParts = 2 * kM * kN;
+  for (const bool by_rows : {false, true}) {
+    const auto body = [=](Kernel& k) {
+      const Pointer data = pointer_parameter(k, "data", Type::kF32);
+      const StridedMatrix from{data, 2 * kN, 2, 2};
+      const StridedMatrix to{data + kParts, 2, 2 * kM, 2};
+      for_places(k, k.constant(Type::kI32, kM), k.constant(Type::kI32, kN), k.constant(Type::kBool, by_rows),
+                 [&](const Tile& row, const Tile& column) {
+                   const NumberTile x = conj_if(true, from.load(row, column, row != 1));
+                   to.store(row, column, x * (column + 1).to(Type::kF32), row != 2);
+                 });
+    };
+    const auto expected = [](int i) {
+      const int row = (i - kParts) / 2 % kM;
+      const int column = (i - kParts) / 2 / kM;
+      if (i < kParts || row == 2) return i;
+      return row == 1 ? 0 : (2 * (row * kN + column) + i % 2) * (column + 1) * (i % 2 == 0 ? 1 : -1);
+    };
+    EXPECT_EQ(run({.threads = 32, .body = body}, 1, tabulate<float>(2 * kParts, std::identity())),
+              tabulate<float>(2 * kParts, expected));
+  }
+}
+
+TEST_F(Tiles, StridedVectorsMoveWholeRuns) {
+  constexpr int kRuns = 140;
+  const auto body = [](Kernel& k) {
+    const StridedVector x{pointer_parameter(k, "data", Type::kF32), 8, 1, 4};
+    for_tiles(k, k.thread(), k.constant(Type::kI32, kRuns), 32, [&](const Tile& runs) {
+      const NumberTile entries = x.load_runs(runs);
+      x.store_runs(runs, add_product(entries, entries, x.load(k.constant(Type::kI32, 4 * kRuns + 1))));
+    });
+  };
+  const auto expected = [](int i) { return i < 8 * kRuns && i % 8 < 4 ? i * (8 * kRuns + 2) : i; };
+  EXPECT_EQ(run({.threads = 32, .body = body}, 1, tabulate<float>(8 * kRuns + 4, std::identity())),
+            tabulate<float>(8 * kRuns + 4, expected));
 }
 
 }  // namespace
