@@ -162,6 +162,8 @@ TEST(General, AppliesComplexPanelsAsBlocks) {
   const std::vector<Family> families = {Family::kDense, Family::kNearCollinear, Family::kRankDeficient,
                                         Family::kUpperTriangular, Family::kStepped};
   expect_families({in_blocks("1x70x53 type=c64", 2), in_blocks("1x65x70 type=c128 out=row", 2)}, families);
+  expect_families({parse_request("1x70 type=c64 config=general:panel_width=32,team=2,ahead=0,panels=1")},
+                  families);
   expect_hard_inputs({in_blocks("1x64x6 type=c128", 1)});
   expect_families({in_blocks("1x70x50 op=orgqr k=37 type=c128", 2), in_blocks("1x70x9 op=orgqr type=c128", 1),
                    in_blocks("2x5x70 op=ormqr side=right k=37 type=c128", 2)},
