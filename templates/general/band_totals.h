@@ -31,14 +31,18 @@ class BandTotals {
  private:
   Values round(const Values& values, const Value& groups, const Combine& combine, const Value& teller,
                const std::function<Number()>& read) const;
+  void exchange(const Variables& totals, int count, const Combine& combine, const Value& teller) const;
+  // The `index`-th of the lines' columns.
+  StoredTile at(const Value& index, int count) const {
+    return lines_.slice(kRows, 0, count).slice(kColumns, index, 1);
+  }
   Values fold(int count, const Value& width, const Value& lines, const Combine& combine) const;
 
   Kernel& k_;
   Element element_;
   Value n_;
   Team team_;
-  int capacity_;
-  Pointer lines_;
+  StoredTile lines_;  // One for each value.
   Variable round_;
 };
 

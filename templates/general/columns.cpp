@@ -6,25 +6,18 @@
 namespace qrjit::templates::general {
 namespace {
 
-Values add(const Values& a, const Values& b) {
-  if (a.empty()) return b;
-  Values sums;
-  for (size_t i = 0; i < a.size(); ++i) sums.push_back(a[i] + b[i]);
-  return sums;
+// Of rows from j on, only a lane's first can be row j.
+Tile is_row(const Tile& rows, const Value& j) {
+  return Tile::of(rows.layout(), [&](int i, int) {
+    return i == 0 ? rows.at(0, 0) == j : rows.kernel().constant(Type::kBool, false);
+  });
 }
-
-Values square_terms(const Number& x) {
-  const Squares squares = Squares::of(x);
-  return {squares.plain, squares.magnified};
-}
-
-// The first row from `row` on that this lane has.
-Value own_row(const Crew& crew, const Value& row) { return row + ((crew.lane() - row) & (crew.lanes() - 1)); }
 
 }  // namespace
 
-Squares Squares::of(const Number& x) {
-  return {squared_magnitude(x), squared_magnitude(x * Norm::magnification(x.real().type()))};
+Squares Squares::of(const NumberTile& column) {
+  const Value plain = squared_norms(column).at(0, 0);
+  return {plain, squared_norms(column * Norm::magnification(plain.type())).at(0, 0)};
 }
 
 Norm Squares::norm() const {
@@ -53,70 +46,58 @@ void Columns::for_each_column(const Targets& targets, const ColumnWork& work) co
   });
 }
 
-// A strip in the workspace may have any height.
-Values Columns::sum(const Crew& crew, const Value& first, const Value& end, int count,
-                    const std::function<Values(const Values& rows)>& terms) const {
-  const CarriedSums sums(k_, geometry_.element.part, count, !geometry_.resident);
-  in_runs(k_, own_row(crew, first), end, crew.lanes(), [&](const Values& run) { sums.add(terms(run)); });
-  return crew.reduce(*sums, std::plus<>());
-}
-
-Squares Columns::squares(const Crew& crew, const Vector& x, const Value& first, const Value& end) const {
-  const Values sums = sum(crew, first, end, 2, [&](const Values& run) {
-    Values terms;
-    for (const Value& row : run) terms = add(terms, square_terms(x.load(row)));
-    return terms;
+Squares Columns::squares(const Crew& crew, const Value& first, const Value& end,
+                         const std::function<NumberTile(const Tile&)>& entries) const {
+  const CarriedSums own = sums(2);
+  crew.for_rows(first, end, [&](const Tile& rows) {
+    const Squares some = Squares::of(entries(rows));
+    own.add({some.plain, some.magnified});
   });
-  return {sums[0], sums[1]};
+  const Values all = crew.reduce(*own, std::plus<>());
+  return {all[0], all[1]};
 }
 
 void Columns::load(const Value& count, const Value& by_rows, const Reader& read, int exponent) const {
-  for_each_entry(k_, indexable(rows()), indexable(count), by_rows, read,
-                 [&](const Value& row, const Value& slot, const Number& x) { entries_.store(row, slot, x); });
+  for_places(k_, indexable(rows()), indexable(count), by_rows,
+             [&](const Tile& row, const Tile& slot) { entries_.store(row, slot, read(row, slot)); });
   sync_block(k_);
   for_each_column({0, count}, [&](const Value& slot, const Value& end) {
     const Vector x = column(slot);
     const Variable largest(k_.constant(geometry_.element.part, 0));
-    k_.loop(crew_.lane(), end, crew_.lanes(),
-            [&](const Value& row) { largest.set(max(*largest, largest_part(x.load(row)))); });
+    crew_.for_rows(
+        0, end, [&](const Tile& rows) { largest.set(max(*largest, largest_parts(x.load(rows)).at(0, 0))); });
     const ColumnScale scale(crew_.reduce({*largest}, max)[0], exponent);
-    k_.loop(crew_.lane(), end, crew_.lanes(),
-            [&](const Value& row) { x.store(row, x.load(row) * scale.factor); });
+    crew_.for_rows(0, end, [&](const Tile& rows) { x.store(rows, x.load(rows) * scale.factor); });
     store_if((crew_.lane() == 0) & (slot < count), inverse_scale(slot), {scale.inverse});
   });
   sync_block(k_);
 }
 
 void Columns::store(const Value& first, const Value& count, const Value& by_rows, const Writer& write) const {
-  for_each_entry(
-      k_, indexable(rows()), indexable(count), by_rows,
-      [&](const Value& row, const Value& i) { return entries_.load(row, first + i); },
-      [&](const Value& row, const Value& i, const Number& x) { write(row, first + i, x); });
+  for_places(k_, indexable(rows()), indexable(count), by_rows,
+             [&](const Tile& row, const Tile& i) { write(row, i + first, entries_.load(row, i + first)); });
   sync_block(k_);
 }
 
 void Columns::store_unscaled(const Value& count, const Matrix& to, const Value& conjugated) const {
-  store(0, count, to.is_row_major(), [&](const Value& row, const Value& slot, const Number& x) {
-    to.store(row, slot, conj_if(conjugated, x * inverse_scale(slot).load()));
+  store(0, count, to.is_row_major(), [&](const Tile& row, const Tile& slot, const NumberTile& x) {
+    to.store(row, slot, conj_if(conjugated, x * inverse_scales(slot)));
   });
 }
 
 Number Columns::make_reflector(const Value& slot, const Value& j) const {
   const Vector x = column(slot);
-  const Number head = x.load(j);
-  const Squares tail = squares(block_, x, j + 1, rows());
+  const Number alpha = x.load(j);
+  const Squares head = Squares::of(NumberTile::filled(own_layout(1), alpha));
+  const Squares tail = squares(block_, j + 1, rows(), [&](const Tile& rows) { return x.load(rows); });
   if (k_.warps() == 1) sync_block(k_);
-  const Values both = add(square_terms(head), {tail.plain, tail.magnified});
-  const Norm whole = Squares{both[0], both[1]}.norm();
-  const Reflection reflection(head * whole.boost(), whole);
-  const Value reflects = (tail.magnified != 0) | (head.is_complex() ? head.parts[1] != 0 : Value(false));
+  const Norm whole = Squares{head.plain + tail.plain, head.magnified + tail.magnified}.norm();
+  const Reflection reflection(alpha * whole.boost(), whole);
+  const Value reflects = (tail.magnified != 0) | (alpha.is_complex() ? alpha.parts[1] != 0 : Value(false));
   k_.if_then(reflects, [&] {
-    const Number diagonal = geometry_.element.number(k_, reflection.beta);
-    in_runs(k_, own_row(block_, j), rows(), block_.lanes(), [&](const Values& run) {
-      std::vector<Number> v;
-      for (const Value& row : run) v.push_back(x.load(row) * whole.boost() * reflection.inverse);
-      v[0] = where(run[0] == j, diagonal, v[0]);
-      for (size_t i = 0; i < run.size(); ++i) x.store(run[i], v[i]);
+    block_.for_rows(j, rows(), [&](const Tile& rows) {
+      const NumberTile v = x.load(rows) * whole.boost() * reflection.inverse;
+      x.store(rows, where(is_row(rows, j), geometry_.element.number(k_, reflection.beta), v));
     });
   });
   sync_block(k_);
@@ -125,34 +106,24 @@ Number Columns::make_reflector(const Value& slot, const Value& j) const {
 
 void Columns::reflect(const Vector& v, const Number& tau, const Value& j, const Targets& targets) const {
   const Element& element = geometry_.element;
-  // Only a run's first row can be row j.
-  const auto v_in = [&](const Values& run, size_t i) {
-    return i == 0 ? where(run[0] == j, element.number(k_, 1), v.load(run[0])) : v.load(run[i]);
+  const auto v_at = [&](const Tile& rows) {
+    return where(is_row(rows, j), element.number(k_, 1), v.load(rows));
   };
   for_each_column(targets, [&](const Value& slot, const Value& end) {
     const Vector x = column(slot);
-    const Number dot{sum(crew_, j, end, element.parts, [&](const Values& run) {
-      Number terms = conj(v_in(run, 0)) * x.load(run[0]);
-      for (size_t i = 1; i < run.size(); ++i) terms = fma(conj(v_in(run, i)), x.load(run[i]), terms);
-      return terms.parts;
-    })};
-    const Number step = -(tau * dot);
-    const auto update = [&](const Values& run) {
-      std::vector<Number> updated;
-      for (size_t i = 0; i < run.size(); ++i) updated.push_back(fma(v_in(run, i), step, x.load(run[i])));
-      for (size_t i = 0; i < run.size(); ++i) x.store(run[i], updated[i]);
-      return updated;
+    const CarriedSums dot = sums(element.parts);
+    crew_.for_rows(j, end,
+                   [&](const Tile& rows) { dot.add(adjoint_times(v_at(rows), x.load(rows)).values()); });
+    const Number step = -(tau * Number{crew_.reduce(*dot, std::plus<>())});
+    // Returns what is left below row j.
+    const auto update = [&](const Tile& rows) {
+      const NumberTile updated = add_product(x.load(rows), v_at(rows), step);
+      x.store(rows, updated);
+      return where(is_row(rows, j), updated.zero(), updated);
     };
-    if (!targets.note) return in_runs(k_, own_row(crew_, j), end, crew_.lanes(), update);
-
-    const Values below = sum(crew_, j, end, 2, [&](const Values& run) {
-      std::vector<Number> updated = update(run);
-      updated[0] = where(run[0] == j, element.number(k_, 0), updated[0]);
-      Values terms;
-      for (const Number& entry : updated) terms = add(terms, square_terms(entry));
-      return terms;
-    });
-    k_.if_then((crew_.lane() == 0) & (slot < targets.end), [&] { targets.note(slot, {below[0], below[1]}); });
+    if (!targets.note) return crew_.for_rows(j, end, update);
+    const Squares below = squares(crew_, j, end, update);
+    k_.if_then((crew_.lane() == 0) & (slot < targets.end), [&] { targets.note(slot, below); });
   });
 }
 
@@ -174,7 +145,7 @@ void Columns::multiply_by_q(const Reflectors& reflectors, const Product& product
 
 void Columns::measure(const Value& count, const Note& note) const {
   for_each_column({0, count}, [&](const Value& slot, const Value& end) {
-    const Squares whole = squares(crew_, column(slot), 0, end);
+    const Squares whole = squares(crew_, 0, end, [&](const Tile& rows) { return column(slot).load(rows); });
     k_.if_then((crew_.lane() == 0) & (slot < count), [&] { note(slot, whole); });
   });
   sync_block(k_);
@@ -184,10 +155,9 @@ Matrix Columns::fetch(const Matrix& h, const Value& first, const Value& count) c
   Matrix source = h.from_column(first);
   if (!geometry_.resident) return source;
   Matrix copy = entries_.from_column(parameters_.width);
-  for_each_entry(
-      k_, rows() - first, count, h.is_row_major(),
-      [&](const Value& row, const Value& i) { return source.load(first + row, i); },
-      [&](const Value& row, const Value& i, const Number& x) { copy.store(first + row, i, x); });
+  for_places(k_, rows() - first, count, h.is_row_major(), [&](const Tile& row, const Tile& i) {
+    copy.store(row + first, i, source.load(row + first, i));
+  });
   sync_block(k_);
   return copy;
 }

@@ -12,6 +12,10 @@ struct Reflectors {
   Vector tau;
 };
 
+// Gives the entries at some rows of a strip's columns, or takes them.
+using Reader = std::function<NumberTile(const Tile& row, const Tile& column)>;
+using Writer = std::function<void(const Tile& row, const Tile& column, const NumberTile&)>;
+
 struct Product {
   Value columns;  // Of the strip.
   Value count;    // Of reflectors, from the first.
@@ -24,7 +28,7 @@ struct Product {
 
 // The sum of some entries' squares, which holds for entries of any size that a scaled column can have.
 struct Squares {
-  static Squares of(const Number& x);
+  static Squares of(const NumberTile& column);
   Norm norm() const;
 
   Value plain;
@@ -46,6 +50,7 @@ class Columns {
   void store(const Value& first, const Value& count, const Value& by_rows, const Writer& write) const;
   void store_unscaled(const Value& count, const Matrix& to, const Value& conjugated) const;
   Pointer inverse_scale(const Value& slot) const { return inverse_scales_ + slot; }
+  Tile inverse_scales(const Tile& slots) const { return gather(inverse_scales_, slots); }
 
   // Replaces rows j and below of a slot by LAPACK's beta and v, and returns tau.
   Number make_reflector(const Value& slot, const Value& j) const;
@@ -80,10 +85,11 @@ class Columns {
   // `end_row` is zero for a crew that has no column.
   using ColumnWork = std::function<void(const Value& slot, const Value& end_row)>;
   void for_each_column(const Targets& targets, const ColumnWork& work) const;
-  // The crew's sums, over the rows from `first` to `end`, of the values that `terms` makes of each run.
-  Values sum(const Crew& crew, const Value& first, const Value& end, int count,
-             const std::function<Values(const Values& rows)>& terms) const;
-  Squares squares(const Crew& crew, const Vector& x, const Value& first, const Value& end) const;
+  // Of the tiles that `entries` gives, over the rows from `first` to `end`.
+  Squares squares(const Crew& crew, const Value& first, const Value& end,
+                  const std::function<NumberTile(const Tile& rows)>& entries) const;
+  // A strip in the workspace may have any height.
+  CarriedSums sums(int count) const { return {k_, geometry_.element.part, count, !geometry_.resident}; }
   Value indexable(const Value& count) const { return geometry_.resident ? count : count.to(Type::kI64); }
 
   Kernel& k_;

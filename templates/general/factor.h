@@ -29,7 +29,7 @@ class StripTask {
   template <class Strip>
   void load(const Strip& columns) const {
     const Matrix a = p_.a.of(matrix_);
-    const Reader read = [&](const Value& row, const Value& slot) { return a.load(row, first_ + slot); };
+    const Reader read = [&](const Tile& row, const Tile& slot) { return a.load(row, first_ + slot); };
     columns.load(slots_, a.is_row_major(), read, kScaleExponent);
   }
 
@@ -52,7 +52,9 @@ void for_each_strip(Kernel& k, const FactorParameters& p, bool pivoting,
                     const std::function<void(const Value& matrix, const Value& strip)>& work);
 
 void factor_held(Kernel& k, const Geometry& geometry, const FactorParameters& p, bool pivoting);
-// For each strip of a team. They must start as zero.
+void factor_stored(Kernel& k, const Geometry& geometry, const FactorParameters& p, bool pivoting);
+// For each strip of a team. Those of held strips must start as zero.
+int64_t stored_offer_bytes();
 int64_t held_offer_bytes(const Element& element);
 
 }  // namespace qrjit::templates::general

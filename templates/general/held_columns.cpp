@@ -14,17 +14,17 @@ HeldColumns::HeldColumns(Kernel& k, const Geometry& geometry, const StripParamet
       element_(geometry.element),
       m_(parameters.m),
       slots_(geometry.slots),
-      run_(16 / element_.bytes()),
+      run_(element_.run()),
       height_(geometry.lane_rows * geometry.lanes),
       crew_(k, geometry.lanes, Geometry::kMaxHeldSlots * element_.bytes()),
       inverse_scales_(allocate_shared(k, element_.part, capacity())),
-      chosen_(allocate_shared(k, element_.part, height_ * element_.parts)),
+      chosen_(element_.shared(k, height_)),
       norm_(allocate_shared(k, element_.part, 2)),
       diagonal_(allocate_shared(k, element_.part, 1)),
       vs_(allocate_shared(k, element_.part, static_cast<int>(geometry.depth) * height_ * element_.parts)),
-      taus_(allocate_shared(k, element_.part, static_cast<int>(geometry.depth) * element_.parts)),
+      taus_(element_.shared(k, static_cast<int>(geometry.depth))),
       arrived_(allocate_shared(k, Type::kI32, 1)) {
-  const NumberTile zeros(local(kLayerRows, slots_), [&](int, int) { return element_.number(k, 0); });
+  const NumberTile zeros = NumberTile::filled(own_layout(kLayerRows, slots_), element_.number(k, 0));
   for (int first = 0; first < geometry.lane_rows; first += kLayerRows) layers_.emplace_back(zeros);
 }
 
@@ -32,16 +32,16 @@ NumberTile HeldColumns::slots_of(int layer, int first, int count) const {
   return (*layers_[layer]).slice(kColumns, first, count);
 }
 
-Value HeldColumns::row_in(int layer, int i) const {
-  return crew_.lane() * run_ + ((layer * kLayerRows + i - i % run_) * crew_.lanes() + i % run_);
+Tile HeldColumns::runs_in(int layer) const {
+  const int runs = kLayerRows / run_;
+  return Tile::of(own_layout(runs),
+                  [&](int i, int) { return crew_.lane() + (layer * runs + i) * crew_.lanes(); });
 }
 
-void HeldColumns::for_runs(const Pointer& column, int layer,
-                           const std::function<void(const Pointer&, int)>& access) const {
-  const int parts = element_.parts;
-  for (int i = 0; i < kLayerRows; i += run_)
-    access(column + crew_.lane() * (run_ * parts) + (layer * kLayerRows + i) * crew_.lanes() * parts,
-           i * parts);
+Tile HeldColumns::rows_in(int layer, int slots) const {
+  return Tile::of(own_layout(kLayerRows, slots), [&](int i, int) {
+    return crew_.lane() * run_ + ((layer * kLayerRows + i - i % run_) * crew_.lanes() + i % run_);
+  });
 }
 
 Value HeldColumns::own_column() const { return column_in(crew_.own(slots_)); }
@@ -67,12 +67,13 @@ void HeldColumns::for_layers_from(const Value& j, const std::function<void(int)>
 
 // Places past the edges read the last row or column again, so that no load needs a branch.
 void HeldColumns::load(const Value& count, const Value&, const Reader& read, int exponent) const {
+  const Tile columns = Tile::of(own_layout(kLayerRows, slots_),
+                                [&](int, int slot) { return min(column_in(slot), count - 1); });
   std::vector<Tile> sizes;
   for (int layer = 0; layer < std::ssize(layers_); ++layer) {
-    const NumberTile entries(local(kLayerRows, slots_), [&](int i, int slot) {
-      const Value row = row_in(layer, i);
-      return where(row < m_, read(min(row, m_ - 1), min(column_in(slot), count - 1)), element_.number(k_, 0));
-    });
+    const Tile rows = rows_in(layer, slots_);
+    const NumberTile entries =
+        where(rows < m_, read(map(min, rows, m_ - 1), columns), element_.number(k_, 0));
     layers_[layer].set(entries);
     sizes.push_back(largest_parts(entries));
   }
@@ -96,11 +97,9 @@ void HeldColumns::store_unscaled(const Value& count, const Matrix& to, const Val
       const Value factor = inverse_scale(column_in(slot)).load();
       k_.if_then(its >= 0, [&] {
         for (int layer = 0; layer < std::ssize(layers_); ++layer) {
-          const NumberTile entries = slots_of(layer, slot, 1);
-          for (int i = 0; i < kLayerRows; ++i) {
-            to.column(its).store_if(row_in(layer, i) < m_, row_in(layer, i),
-                                    conj_if(k_.constant(Type::kBool, conjugated), entries.at(i, 0) * factor));
-          }
+          const NumberTile entries =
+              conj_if(k_.constant(Type::kBool, conjugated), slots_of(layer, slot, 1) * factor);
+          to.column(its).store(rows_in(layer), entries, rows_in(layer) < m_);
         }
       });
     });
@@ -117,7 +116,7 @@ void HeldColumns::fetch(const Reflectors& reflectors, const Value& first, const 
     const Value j = first + column;
     const Vector v = reflectors.h.column(j);
     const Pointer to = vs_ + (column * height_ + top) * parts;
-    Pointer from = v.start + top * v.stride;
+    Pointer from = v.address(top);
     for (int row = 0; row < height_; row += down) {
       const Value is_diagonal = j - top == row;
       copy_async(to + row * parts, from,
@@ -128,16 +127,11 @@ void HeldColumns::fetch(const Reflectors& reflectors, const Value& first, const 
       from = from + v.stride * down;
     }
   });
-  copy_async(taus_ + k_.thread() * parts,
-             reflectors.tau.start + (first + k_.thread()) * reflectors.tau.stride,
+  copy_async(taus_.address(k_.thread()), reflectors.tau.address(first + k_.thread()),
              {.bytes = element_.bytes(), .enabled = k_.thread() < count});
   commit_copies(k_);
   wait_for_copies(k_, 0);
   sync_block(k_);
-}
-
-Number HeldColumns::fetched_tau(const Value& i) const {
-  return Vector{taus_, element_.parts, element_.parts}.load(i);
 }
 
 // It takes as many reflectors as have been published. That changes no bit.
@@ -169,14 +163,9 @@ void HeldColumns::multiply_by_q(const Reflectors& reflectors, const Product& pro
 }
 
 void HeldColumns::reflect(const Value& i, const Number& tau, const Value& j, const Value& first) const {
+  const Vector fetched = in_runs(vs_ + i * (height_ * element_.parts));
   std::vector<NumberTile> v;
-  for (int layer = 0; layer < std::ssize(layers_); ++layer) {
-    Values parts;
-    for_runs(vs_ + i * (height_ * element_.parts), layer, [&](const Pointer& run, int) {
-      std::ranges::copy(run.load(run_ * element_.parts), std::back_inserter(parts));
-    });
-    v.emplace_back(local(kLayerRows, 1), parts);
-  }
+  for (int layer = 0; layer < std::ssize(layers_); ++layer) v.push_back(fetched.load_runs(runs_in(layer)));
   // Each first slot has code of its own, so that the slots' sums go side by side.
   for_slot(first, 0, slots_, first.is_literal() ? slots_ : ceil_div(slots_, 4),
            [&](int slot) { reflect_slots(slot, v, tau, j); });
@@ -185,14 +174,12 @@ void HeldColumns::reflect(const Value& i, const Number& tau, const Value& j, con
 void HeldColumns::reflect_slots(int first_slot, const std::vector<NumberTile>& v, const Number& tau,
                                 const Value& j) const {
   const int slots = slots_ - first_slot;
-  const NumberTileVariable dots({local(1, slots), [&](int, int) { return element_.number(k_, 0); }});
+  const NumberTileVariable dots(NumberTile::filled(own_layout(1, slots), element_.number(k_, 0)));
   for_layers_from(j, [&](int layer) {
     dots.set(add_adjoint_times(*dots, v[layer], slots_of(layer, first_slot, slots)));
   });
-  const NumberTile steps =
-      NumberTile(local(1, slots), crew_.reduce((*dots).values(), std::plus<>())).map([&](const Number& dot) {
-        return -tau * dot;
-      });
+  const NumberTile steps = NumberTile(own_layout(1, slots), crew_.reduce((*dots).values(), std::plus<>()))
+                               .map([&](const Number& dot) { return -tau * dot; });
   for_layers_from(j, [&](int layer) {
     layers_[layer].set(
         (*layers_[layer]).with_last(add_product(slots_of(layer, first_slot, slots), v[layer], steps)));
@@ -201,13 +188,11 @@ void HeldColumns::reflect_slots(int first_slot, const std::vector<NumberTile>& v
 
 // Goes up through the layers, and only the last one needs a mask.
 Value HeldColumns::squares_of(int first_slot, int slots, const Value& j, double factor) const {
-  const TileVariable sums(Tile::filled(k_, local(1, slots), element_.part, 0));
+  const TileVariable sums(Tile::filled(k_, own_layout(1, slots), element_.part, 0));
   const std::function<void(int)> up_from = [&](int layer) {
-    const NumberTile x = slots_of(layer, first_slot, slots).map([&](const Number& y) { return y * factor; });
+    const NumberTile x = slots_of(layer, first_slot, slots) * factor;
     const auto add_masked = [&] {
-      const NumberTile below(
-          x.layout(), [&](int i, int slot) { return where(row_in(layer, i) >= j, x.at(i, slot), x.zero()); });
-      sums.set(add_squared_norms(*sums, below));
+      sums.set(add_squared_norms(*sums, where(rows_in(layer) >= j, x, x.zero())));
     };
     if (layer == 0) return add_masked();
     const auto add_and_go_on = [&] {
@@ -236,12 +221,8 @@ void HeldColumns::hand_over(const Value& column, const Value& j, const std::opti
   };
   k_.if_then(any_lane(is_mine), [&] {
     for_slot(column, 0, slots_, 1, [&](int slot) {
-      for (int layer = 0; layer < std::ssize(layers_); ++layer) {
-        const Values parts = slots_of(layer, slot, 1).values();
-        for_runs(chosen_, layer, [&](const Pointer& run, int first) {
-          store_if(is_mine, run, {parts.begin() + first, parts.begin() + (first + run_ * element_.parts)});
-        });
-      }
+      for (int layer = 0; layer < std::ssize(layers_); ++layer)
+        in_runs(chosen_.start).store_runs(runs_in(layer), slots_of(layer, slot, 1), is_mine);
       if (!known) note(is_mine & crew_.is_first(1), norm_of(slot, 1, j, is_mine));
     });
     if (known) note(is_first_owner() & (own_column() == column), *known);
@@ -252,19 +233,18 @@ void HeldColumns::hand_over(const Value& column, const Value& j, const std::opti
 // Goes on as if the column needed a reflection, since v is zero if it does not. Returns whether the thread
 // has seen that it does.
 Value HeldColumns::form_v(const Value& column, const Value& j, const Vector& h) const {
-  const Vector x{chosen_, element_.parts, element_.parts};
   const Values noted = norm_.load(2);
   const Norm norm{noted[0], noted[1] != 0};
   const Value unscale = inverse_scale(column).load();
-  const Reflection reflection(x.load(min(j, m_ - 1)) * norm.boost(), norm);
-  store_if(k_.thread() == 0, taus_, reflection.tau.parts);
+  const Reflection reflection(chosen_.load(min(j, m_ - 1)) * norm.boost(), norm);
+  taus_.store_if(k_.thread() == 0, 0, reflection.tau);
   store_if(k_.thread() == 0, diagonal_, {reflection.beta * unscale});
 
   Values needs;
   for (int first = 0; first < height_; first += k_.threads()) {
     const Value i = k_.thread() + first;
     const Value exists = first + k_.threads() <= height_ ? Value(true) : i < height_;
-    const Number held = x.load_if(exists, i);
+    const Number held = chosen_.load_if(exists, i);
     const Number v = held * norm.boost() * reflection.inverse;
     store_if(exists, vs_ + i * element_.parts,
              where(i > j, v, element_.number(k_, (i == j).to(element_.part))).parts);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "codegen/tiles/number_tile.h"
 #include "templates/general/columns.h"
 
 namespace qrjit::templates::general {
@@ -33,7 +32,7 @@ class HeldColumns {
   // Applies the i-th reflector in shared memory, whose 1 is in row j, to the columns from `first` on at
   // least.
   void reflect(const Value& i, const Number& tau, const Value& j, const Value& first) const;
-  Number fetched_tau(const Value& i) const;
+  Number fetched_tau(const Value& i) const { return taus_.load(i); }
 
   // Each lane looks after one of its crew's columns. It has none if this is the strip's width or more.
   Value own_column() const;
@@ -47,15 +46,14 @@ class HeldColumns {
                         const std::optional<Norm>& known = {}) const;
 
  private:
-  // A thread's own entries, as a tile of its own.
-  static Layout local(int rows, int slots) { return {{{rows, kRows, 1}, {slots, kColumns, 1}}, {}}; }
   NumberTile slots_of(int layer, int first, int count) const;
-  Value row_in(int layer, int i) const;
+  // The thread's runs and rows in a layer.
+  Tile runs_in(int layer) const;
+  Tile rows_in(int layer, int slots = 1) const;
+  Vector in_runs(const Pointer& column) const {
+    return {column, run_ * element_.parts, element_.parts, run_};
+  }
   Value column_in(const Value& slot) const { return crew_.index() + slot * crew_.count(); }
-  // Calls `access` with each of the thread's runs of a layer of a column in shared memory, and its first
-  // part.
-  void for_runs(const Pointer& column, int layer,
-                const std::function<void(const Pointer&, int part)>& access) const;
   void for_slot(const Value& column, int first, int end, int step,
                 const std::function<void(int slot)>& body) const;
   void for_layers_from(const Value& j, const std::function<void(int layer)>& body) const;
@@ -77,11 +75,11 @@ class HeldColumns {
   std::vector<NumberTileVariable> layers_;
 
   Pointer inverse_scales_;
-  Pointer chosen_;  // The column that is becoming a reflector.
-  Pointer norm_;    // Its squares, and 1 if they are small.
+  Vector chosen_;  // The column that is becoming a reflector.
+  Pointer norm_;   // Its squares, and 1 if they are small.
   Pointer diagonal_;
   Pointer vs_;
-  Pointer taus_;
+  Vector taus_;
   Pointer arrived_;
 };
 

@@ -2,11 +2,6 @@
 
 namespace qrjit::templates::general {
 
-Number Vector::load(const Value& i) const {
-  const Pointer at = start + i * stride;
-  return {parts == 1 ? Values{at.load()} : at.load(parts)};
-}
-
 Batch::Batch(Signature& signature, const std::string& name, Type part, int parts, Kind buffer,
              const Storage& storage, bool is_empty)
     : first_(signature.pointer(name, part, {buffer})),
@@ -28,36 +23,6 @@ Matrix Batch::of(const Value& matrix) const {
     address.set(BatchStart{first_, stride_, true}.of(matrix).address());
   });
   return {{*address, first_.element()}, row_stride_, column_stride_, parts_};
-}
-
-void in_runs(Kernel& k, const Value& first, const Value& end, const Value& step,
-             const std::function<void(const Values&)>& body) {
-  const Variable next(k.constant(end.type(), first));
-  for (const int length : {4, 1}) {
-    k.while_do([&] { return *next + (length - 1) * step < end; },
-               [&] {
-                 Values indices;
-                 for (int i = 0; i < length; ++i) indices.push_back(*next + i * step);
-                 body(indices);
-                 next.set(*next + length * step);
-               });
-  }
-}
-
-void for_each_entry(Kernel& k, const Value& rows, const Value& columns, const Value& by_rows,
-                    const Reader& read, const Writer& write) {
-  const Value line = where(by_rows, columns, rows);
-  in_runs(k, k.thread(), rows * columns, k.threads(), [&](const Values& indices) {
-    std::vector<std::tuple<Value, Value, Number>> entries;
-    for (const Value& index : indices) {
-      const Value along = (index % line).to(Type::kI32);
-      const Value across = (index / line).to(Type::kI32);
-      const Value row = where(by_rows, across, along);
-      const Value column = where(by_rows, along, across);
-      entries.emplace_back(row, column, read(row, column));
-    }
-    for (const auto& entry : entries) std::apply(write, entry);
-  });
 }
 
 Schedule launch_of(KernelSource source, int64_t blocks, const Definition& definition) {

@@ -1,55 +1,34 @@
-// Matrices and loops of the general kernels. Sizes, strides and orders are all known only on the device.
+// Matrices and launches of the general kernels. Sizes, strides and orders are all known only on the device.
 #pragma once
 
+#include "codegen/tiles/strided.h"
 #include "templates/general/variables.h"
 #include "templates/signature.h"
 
 namespace qrjit::templates::general {
 
 using Kind = Argument::Kind;
+using Vector = StridedVector;
+using Matrix = StridedMatrix;
 
 struct Element {
   explicit Element(const Problem& problem)
       : part(value_type(problem.scalar)), parts(problem.complex ? 2 : 1) {}
 
   int bytes() const { return parts * size_bytes(part); }
+  // Entries in 16 bytes.
+  int run() const { return 16 / bytes(); }
   std::string name() const { return (parts == 2 ? "c" : "f") + std::to_string(8 * bytes()); }
   Number number(Kernel& k, const Value& real) const {
     return Number::from_real(k.constant(part, real), parts);
   }
+  // In shared memory, in runs of `run`.
+  Vector shared(Kernel& k, int count, int run = 1) const {
+    return Vector::shared(k, part, parts, count, run);
+  }
 
   Type part;
   int parts;
-};
-
-// Strides count parts.
-struct Vector {
-  Number load(const Value& i) const;
-  void store(const Value& i, const Number& x) const { (start + i * stride).store(x.parts); }
-  // These make no branch. What is not loaded is zero.
-  Number load_if(const Value& condition, const Value& i) const {
-    return {codegen::load_if(condition, start + i * stride, parts)};
-  }
-  void store_if(const Value& condition, const Value& i, const Number& x) const {
-    codegen::store_if(condition, start + i * stride, x.parts);
-  }
-
-  Pointer start;
-  Value stride;
-  int parts = 1;
-};
-
-struct Matrix {
-  Vector column(const Value& j) const { return {start + j * column_stride, row_stride, parts}; }
-  Matrix from_column(const Value& j) const { return {column(j).start, row_stride, column_stride, parts}; }
-  Number load(const Value& i, const Value& j) const { return column(j).load(i); }
-  void store(const Value& i, const Value& j, const Number& x) const { column(j).store(i, x); }
-  Value is_row_major() const { return column_stride < row_stride; }
-
-  Pointer start;
-  Value row_stride;
-  Value column_stride;
-  int parts = 1;
 };
 
 // A kernel's parameters for a batch of matrices. An empty one is never looked up in a table.
@@ -74,18 +53,6 @@ class Batch {
 };
 
 inline Storage vectors(int64_t stride) { return {Order::kColumnMajor, 0, stride}; }
-
-// Loops over first, first + step, ... below end. `body` gets several indices at a time where it can, so that
-// their loads are in flight together.
-void in_runs(Kernel& k, const Value& first, const Value& end, const Value& step,
-             const std::function<void(const Values&)>& body);
-
-// The block goes over rows x columns places, and neighbouring threads take neighbours along a row if
-// `by_rows`. A thread reads a few places before it writes them.
-using Reader = std::function<Number(const Value& row, const Value& column)>;
-using Writer = std::function<void(const Value& row, const Value& column, const Number&)>;
-void for_each_entry(Kernel& k, const Value& rows, const Value& columns, const Value& by_rows,
-                    const Reader& read, const Writer& write);
 
 // Declares a kernel's parameters, and returns its body.
 using Definition = std::function<std::function<void(Kernel&)>(Signature&)>;

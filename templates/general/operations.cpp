@@ -7,7 +7,8 @@
 #include "templates/compose/sequence.h"
 #include "templates/compose/triangular_solve.h"
 #include "templates/general/kernels.h"
-#include "templates/general/passes.h"
+#include "templates/general/qr_passes.h"
+#include "templates/general/system_passes.h"
 
 namespace qrjit::templates::general {
 namespace {

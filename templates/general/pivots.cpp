@@ -100,10 +100,10 @@ void Pivots::take(const Choice& choice, const Value& live, const Value& j) const
   k_.if_then(choice.slot > live, [&] {
     const Vector chosen = columns_.column(choice.slot);
     const Vector other = columns_.column(live);
-    k_.loop(k_.thread(), columns_.rows(), k_.threads(), [&](const Value& row) {
-      const Number entry = chosen.load(row);
-      chosen.store(row, other.load(row));
-      other.store(row, entry);
+    for_tiles(k_, k_.thread(), columns_.rows(), k_.threads(), [&](const Tile& rows) {
+      const NumberTile entries = chosen.load(rows);
+      chosen.store(rows, other.load(rows));
+      other.store(rows, entries);
     });
     k_.if_then(k_.thread() == 0, [&] {
       for (const auto record : {&Columns::key, &Columns::place, &Columns::origin, &Columns::inverse_scale})

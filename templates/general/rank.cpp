@@ -10,6 +10,7 @@
 
 #include "templates/compose/sequence.h"
 #include "templates/general/passes.h"
+#include "templates/general/system_passes.h"
 
 namespace qrjit::templates::general {
 namespace {
@@ -59,20 +60,15 @@ class Track {
   // Takes in R's j-th column, and returns the new estimate.
   Value extend(const Vector& column, const Value& j) const {
     const Value g = column.load(j).real();
-    std::vector<Variable> sums;
-    for (int part = 0; part < x_.parts; ++part) sums.emplace_back(k_.constant(g.type(), 0));
-    k_.loop(k_.thread(), j, k_.threads(), [&](const Value& i) {
-      const Number term = conj(column.load(i)) * x_.load(i);
-      for (int part = 0; part < x_.parts; ++part) sums[part].set(*sums[part] + term.parts[part]);
-    });
-    Number dot;
-    for (const Variable& sum : sums) dot.parts.push_back(*sum);
-    dot.parts = block_.reduce(dot.parts, std::plus<>());
+    const CarriedSums sums(k_, g.type(), x_.parts, false);
+    block_.for_rows(
+        0, j, [&](const Tile& rows) { sums.add(adjoint_times(column.load(rows), x_.load(rows)).values()); });
+    const Number dot{block_.reduce(*sums, std::plus<>())};
 
     const Value size = dot.is_complex() ? length(dot.real(), dot.parts[1]) : abs(dot.real());
     const Estimate next = singular_pair(*value_, size, g, largest_);
     const Number factor = where(size == 0, Number::from_real(next.s, x_.parts), conj(dot) / size * next.s);
-    k_.loop(k_.thread(), j, k_.threads(), [&](const Value& i) { x_.store(i, x_.load(i) * factor); });
+    block_.for_rows(0, j, [&](const Tile& rows) { x_.store(rows, x_.load(rows) * factor); });
     k_.if_then(k_.thread() == j % k_.threads(), [&] { x_.store(j, Number::from_real(next.c, x_.parts)); });
     value_.set(next.value);
     return next.value;

@@ -37,8 +37,8 @@ void reflect_strips(Kernel& k, const Geometry& geometry, const Parameters& p, bo
     const Reflectors reflectors{p.h.of(matrix), p.tau.of(matrix).column(0)};
 
     if (makes_q) {
-      const Reader identity = [&](const Value& row, const Value& slot) {
-        return geometry.element.number(k, (row == first + slot).to(geometry.element.part));
+      const Reader identity = [&](const Tile& row, const Tile& slot) {
+        return NumberTile::from_real((row == first + slot).to(geometry.element.part), geometry.element.parts);
       };
       columns.load(slots, false, identity, 1);
       columns.multiply_by_q(reflectors, {.columns = slots,
@@ -47,7 +47,7 @@ void reflect_strips(Kernel& k, const Geometry& geometry, const Parameters& p, bo
                                          .diagonal = -first});
     } else {
       const Matrix c = p.c.of(matrix);
-      const Reader operand = [&](const Value& row, const Value& slot) {
+      const Reader operand = [&](const Tile& row, const Tile& slot) {
         return conj_if(p.conjugated != 0, c.load(row, first + slot));
       };
       columns.load(slots, c.is_row_major(), operand, 1);

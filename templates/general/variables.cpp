@@ -2,19 +2,6 @@
 
 namespace qrjit::templates::general {
 
-std::vector<Number> numbers(const Values& values, int parts) {
-  std::vector<Number> all;
-  for (auto first = values.begin(); first != values.end(); first += parts)
-    all.push_back({Values(first, first + parts)});
-  return all;
-}
-
-Values parts_of(const std::vector<Number>& numbers) {
-  Values values;
-  for (const Number& x : numbers) values.insert(values.end(), x.parts.begin(), x.parts.end());
-  return values;
-}
-
 Values Variables::get(int first, int count) const {
   Values values;
   for (int i = first; i < first + count; ++i) values.push_back(*all_[i]);

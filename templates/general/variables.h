@@ -5,10 +5,6 @@
 
 namespace qrjit::templates::general {
 
-// Consecutive parts as numbers, and back.
-std::vector<Number> numbers(const Values& values, int parts);
-Values parts_of(const std::vector<Number>& numbers);
-
 class Variables {
  public:
   explicit Variables(const Values& initial) : all_(initial.begin(), initial.end()) {}
