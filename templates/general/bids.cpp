@@ -3,25 +3,25 @@
 #include "codegen/primitives/redux.h"
 
 namespace qrjit::templates::general {
-namespace {
 
-constexpr int kNoBid = -1;
+Values key_words(const Value& key) {
+  const Values words = to_words({key});
+  return words.size() == 1 ? words : Values{words[1], words[0] >> 1};
+}
 
-}  // namespace
-
-Bid Bid::best_in_warp() const {
+Values greatest_in_warp(const Values& words) {
   Values best;
   Value is_level;
   for (const Value& word : words) {
     best.push_back(warp_max(best.empty() ? word : where(is_level, word, kNoBid)));
     is_level = best.size() == 1 ? word == best.back() : is_level & (word == best.back());
   }
-  return {best};
+  return best;
 }
 
 Bid Bid::best_in_block() const {
   Kernel& k = words[0].kernel();
-  Bid best = best_in_warp();
+  Bid best{greatest_in_warp(words)};
   if (k.warps() == 1) return best;
   const int stride = round_up(static_cast<int>(words.size()), 2);
   best.words.resize(stride, words[0]);
@@ -30,7 +30,7 @@ Bid Bid::best_in_block() const {
   sync_block(k);
   best.words = (bids + k.thread() % k.warps() * stride).load(stride);
   best.words.resize(words.size());
-  return best.best_in_warp();
+  return {greatest_in_warp(best.words)};
 }
 
 Bidder::Bidder(const Value& exists, const Value& column, const Value& origin, const Batch& leading,
@@ -41,8 +41,7 @@ Bidder::Bidder(const Value& exists, const Value& column, const Value& origin, co
 }
 
 Bid Bidder::bid(const Norm& norm, const Value& inverse_scale) const {
-  Values words = to_words({norm.key(inverse_scale)});
-  if (words.size() == 2) words = {words[1], words[0] >> 1};
+  Values words = key_words(norm.key(inverse_scale));
   for (Value& word : words) word = where(*is_leading_, INT32_MAX, word);
   words.push_back(INT32_MAX - (*place_ * Bid::kMaxColumns + column_));
   for (Value& word : words) word = where(is_waiting(), word, kNoBid);

@@ -4,6 +4,12 @@
 
 namespace qrjit::templates::general {
 
+// Columns compete with lists of 32-bit integers, which compare in order. A column's are not negative.
+inline constexpr int kNoBid = -1;
+// Those of a Norm::key(), or of the largest integer, which is a leading column's key.
+Values key_words(const Value& key);
+Values greatest_in_warp(const Values& words);
+
 // A column's bid for the next place of a pivoted factorisation. The best is a leading column, else that of
 // the largest norm, and of equals the first.
 struct Bid {
@@ -11,7 +17,6 @@ struct Bid {
   static constexpr int kMaxColumns = 1024;
   static int word_count(const Element& element) { return 1 + size_bytes(element.part) / 4; }
 
-  Bid best_in_warp() const;
   // Another barrier must come before the same call is reached again.
   Bid best_in_block() const;
 
@@ -19,7 +24,7 @@ struct Bid {
   Value place() const { return (INT32_MAX - words.back()) / kMaxColumns; }
   Value column() const { return (INT32_MAX - words.back()) % kMaxColumns; }
 
-  Values words;  // They compare in order, as integers.
+  Values words;
 };
 
 // What a thread knows of a column that bids. As in LAPACK, the winner changes places with the j-th.

@@ -1,16 +1,18 @@
 #include "templates/general/pivots.h"
 
 #include "codegen/groups/grid_team.h"
+#include "templates/general/bids.h"
 
 namespace qrjit::templates::general {
 namespace {
 
-// Any other key is the bits of a norm, which order as the norms do, with NaN above infinity.
 Value leading_key(Type type) { return type == Type::kI32 ? Value(INT32_MAX) : Value(INT64_MAX); }
 
-Pivots::Choice better(const Pivots::Choice& a, const Pivots::Choice& b) {
-  const Value wins = (a.key > b.key) | ((a.key == b.key) & (a.place < b.place));
-  return {where(wins, a.key, b.key), where(wins, a.place, b.place), where(wins, a.slot, b.slot)};
+Values greater(Values a, const Values& b) {
+  Value wins = a.back() > b.back();
+  for (auto i = std::ssize(a) - 2; i >= 0; --i) wins = (a[i] > b[i]) | ((a[i] == b[i]) & wins);
+  for (size_t i = 0; i < a.size(); ++i) a[i] = where(wins, a[i], b[i]);
+  return a;
 }
 
 void exchange(const Pointer& a, const Pointer& b) {
@@ -40,60 +42,48 @@ Pivots::Pivots(Kernel& k, const Columns& columns, const Value& first, const Valu
 Columns::Note Pivots::note() const {
   return [this](const Value& slot, const Squares& below) {
     const Pointer key = columns_.key(slot);
-    const Value leading = leading_key(key.element());
-    const Norm left = below.norm();
-    const Value norm = sqrt(left.squares) * left.unboost() * columns_.inverse_scale(slot).load();
-    const Value bits = abs(norm).bits_as(key.element()) & leading;
-    k_.if_then(key.load() != leading, [&] { key.store(where(bits == leading, bits - 1, bits)); });
+    store_if(key.load() != leading_key(key.element()), key,
+             {below.norm().key(columns_.inverse_scale(slot).load())});
   };
 }
 
-Value Pivots::is_leading(const Choice& choice) { return choice.key == leading_key(choice.key.type()); }
-
-Pivots::Choice Pivots::best_in_warp(const Value& first, const Value& end,
-                                    const std::function<Choice(const Value&)>& at) const {
-  const Variable key(k_.constant(columns_.key(0).element(), -1));
-  const Variable place(k_, INT32_MAX);
-  const Variable slot(k_, -1);
-  k_.loop(first + lane_index(k_), end, 32, [&](const Value& i) {
-    const Choice best = better(at(i), {*key, *place, *slot});
-    key.set(best.key);
-    place.set(best.place);
-    slot.set(best.slot);
-  });
-  Choice best{*key, *place, *slot};
-  for (int mask = 1; mask < 32; mask *= 2)
-    best = better(best,
-                  {shuffle_xor(best.key, mask), shuffle_xor(best.place, mask), shuffle_xor(best.slot, mask)});
-  return {uniform(best.key), uniform(best.place), uniform(best.slot)};
+Values Pivots::best_of(const Value& first, const Value& end,
+                       const std::function<Values(const Value&)>& bid) const {
+  const Variables best(
+      Values(size_bytes(columns_.key(0).element()) / 4 + 2, k_.constant(Type::kI32, kNoBid)));
+  k_.loop(first + lane_index(k_), end, 32, [&](const Value& i) { best.set(0, greater(bid(i), *best)); });
+  return greatest_in_warp(*best);
 }
 
 // Every warp finds the same answer for itself. A strip can be at most one turn ahead of the slowest, so two
 // sets of offers are enough.
 Pivots::Choice Pivots::choose(const Team& team, const Value& live, const Value& j) const {
-  const Choice own = best_in_warp(live, slots_, [&](const Value& slot) {
-    return Choice{columns_.key(slot).load(), columns_.place(slot).load(), slot};
+  const Values own = best_of(live, slots_, [&](const Value& slot) {
+    Values words = key_words(columns_.key(slot).load());
+    words.insert(words.end(), {INT32_MAX - columns_.place(slot).load(), slot});
+    return words;
   });
-  const Variable key(own.key);
-  const Variable place(own.place);
+  const Variables best(own);
   k_.if_then(team.size > 1, [&] {
     const auto offer = [&](const Value& rank) {
       return team.offers + (rank * 2 + j % 2) * (kOfferBytes / 4);
     };
     k_.if_then(k_.thread() == 0, [&] {
-      offer(team.rank).as(own.key.type()).store(own.key);
-      (offer(team.rank) + 2).store(own.place);
+      for (int i = 0; i < std::ssize(own); ++i) (offer(team.rank) + i).store(own[i]);
       add_release(team.arrivals, 1);
     });
     wait_for_count(team.arrivals, team.size * (j + 1));
-    const Choice best = best_in_warp(0, team.size, [&](const Value& rank) {
-      return Choice{offer(rank).as(own.key.type()).load(), (offer(rank) + 2).load(), rank};
-    });
-    key.set(best.key);
-    place.set(best.place);
+    best.set(0, best_of(0, team.size, [&](const Value& rank) {
+               Values words;
+               for (int i = 0; i < std::ssize(own); ++i) words.push_back((offer(rank) + i).load());
+               return words;
+             }));
   });
   sync_block(k_);
-  return {*key, *place, where(*place == own.place, own.slot, -1)};
+  const Values winner = *best;
+  const size_t place = own.size() - 2;
+  return {winner[0] == INT32_MAX, INT32_MAX - winner[place],
+          where(winner[place] == own[place], own.back(), -1)};
 }
 
 void Pivots::take(const Choice& choice, const Value& live, const Value& j) const {

@@ -17,7 +17,7 @@ class Pivots {
   static constexpr int kOfferBytes = 16;
 
   struct Choice {
-    Value key;
+    Value is_leading;
     Value place;
     Value slot;  // Negative if another strip has the column.
   };
@@ -36,13 +36,12 @@ class Pivots {
   Columns::Note note() const;
   // The best of the team's columns for step j. Slots below `live` have been taken.
   Choice choose(const Team& team, const Value& live, const Value& j) const;
-  static Value is_leading(const Choice& choice);
   // Gives the chosen column place j and, if it is here, slot `live`.
   void take(const Choice& choice, const Value& live, const Value& j) const;
 
  private:
-  Choice best_in_warp(const Value& first, const Value& end,
-                      const std::function<Choice(const Value&)>& at) const;
+  // Of the bids from `first` to `end`. Each has the words of a key, then one for its place, and its slot.
+  Values best_of(const Value& first, const Value& end, const std::function<Values(const Value&)>& bid) const;
 
   Kernel& k_;
   const Columns& columns_;

@@ -38,7 +38,7 @@ class StoredFactorisation : StripTask {
     k_.repeat([&] {
       const Value j = *step;
       const Pivots::Choice choice = pivots.choose(team, *live, j);
-      const Value goes_on = (j < steps_) | Pivots::is_leading(choice);
+      const Value goes_on = (j < steps_) | choice.is_leading;
       k_.if_then(goes_on, [&] { pivots.take(choice, *live, j); });
       k_.if_then(goes_on & (choice.slot >= 0), [&] { live.set(*live + 1); });
       k_.if_then(j < steps_, [&] {
