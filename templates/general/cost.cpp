@@ -77,13 +77,13 @@ double in_registers(const Problem& problem, const Gpu& gpu, const Geometry& geom
   }
   const double leading =
       applying(geometry.slots * (1 - std::min(steps / real(geometry.width), 1.0) / 2) + 0.5) + making;
-  const double work =
-      turns *
-      (moving + std::min(steps, real(geometry.width)) * step(leading, apply_wait + make_wait, sharing) +
-       (geometry.strips > 1 ? steps / 2 * (follow + 1.0 / real(geometry.depth)) : 0));
+  const double lead = step(leading, apply_wait + make_wait, sharing);
+  const double work = turns * (moving + std::min(steps, real(geometry.width)) * lead +
+                               (geometry.strips > 1 ? steps / 2 * (follow + 1.0 / real(geometry.depth)) : 0));
   if (geometry.strips == 1) return 3 + work;
+  // The strip that leads shares its SM with strips that follow.
   const double chain =
-      moving + steps * step(leading, apply_wait + make_wait, 1) +
+      moving + steps * lead +
       steps / real(geometry.width) * (kHandOverMicroseconds + std::min(8.0, real(geometry.width)) * follow);
   return 3 + std::hypot(chain, work);
 }
