@@ -1,10 +1,14 @@
-// geqrf and qr of small matrices: a Factorisation, whose results are then copied out of its image.
+// geqrf and qr of small matrices: a Factorisation, whose results are then copied out of its image. A matrix
+// whose rows have grown too much is factored again instead.
 //
 // Q comes from the same steps run backwards on the identity. Each moves the columns down by one register, and
 // brings in the next row at the top.
 
 #include "templates/registers/factorisation.h"
+#include "templates/registers/growth.h"
 #include "templates/registers/kernels.h"
+#include "templates/registers/results.h"
+#include "templates/registers/retry.h"
 
 namespace qrjit::templates::registers {
 namespace {
@@ -13,23 +17,12 @@ void store_h(const Problem& problem, const Geometry& geometry, const Image& imag
              const Value& matrix) {
   const int rows = static_cast<int>(largest_of_class(problem).m);
   store_coalesced(p.h.of(matrix, p.sizes.m, p.sizes.n), geometry, {rows, geometry.columns},
-                  [&](const Value& row, const Value& column, const Value& is_inside) {
-                    const Number x = image.load_if(is_inside, row, column);
-                    return where(row > column, x * image.tail_factor(min(column, geometry.steps - 1)), x);
-                  });
+                  entries_of_h(geometry, image));
   for (int first = 0; first < geometry.steps; first += geometry.lanes) {
     const Value j = matrix.kernel().thread() % geometry.lanes + first;
     store_if(j < p.sizes.reflectors, p.tau.of(matrix) + j * geometry.parts,
              image.tau(min(j, geometry.steps - 1)).parts);
   }
-}
-
-// What row i of R, and column i of Q, are multiplied by.
-Value sign_of(const Problem& problem, const Geometry& geometry, const Image& image, const Value& i) {
-  const Value one = i.kernel().constant(geometry.part, 1);
-  if (!problem.positive) return one;
-  const Value inside = min(i, geometry.steps - 1);
-  return where((i < geometry.steps) & (image.load(inside, inside).real() < 0), -one, one);
 }
 
 // `signs` is a row, with an entry for each column of Q.
@@ -84,12 +77,7 @@ void store_qr(const Problem& problem, const Geometry& geometry, const Image& ima
   k.if_then(mine.in_batch, [&] {
     store_coalesced(p.r.of(mine.matrix, p.sizes.r_rows, p.sizes.n), geometry,
                     {static_cast<int>(largest.r_rows()), geometry.columns},
-                    [&](const Value& row, const Value& column, const Value& is_inside) {
-                      const Value is_upper = is_inside & (row <= column);
-                      const Number x = image.load_if(is_upper, row, column);
-                      return problem.positive ? x * where(is_upper, sign_of(problem, geometry, image, row), 1)
-                                              : x;
-                    });
+                    entries_of_r(problem, geometry, image));
   });
   if (problem.mode == QrMode::kR) return;
 
@@ -106,9 +94,11 @@ void store_qr(const Problem& problem, const Geometry& geometry, const Image& ima
 void factor(const Problem& problem, const Geometry& geometry, const Parameters& p, const Assignment& mine) {
   Kernel& k = mine.matrix.kernel();
   const Image image(k, geometry);
-  const NumberTile a =
-      load_columns(p.a.of(mine.matrix, p.sizes.m, p.sizes.n), geometry, geometry.slots_for(geometry.columns));
+  const NumberMatrix input = p.a.of(mine.matrix, p.sizes.m, p.sizes.n);
+  const NumberTile a = load_columns(input, geometry, geometry.slots_for(geometry.columns));
   const Scales scales(a);
+  std::optional<Growth> growth;
+  if (geometry.retries) growth.emplace(geometry, image, input, a, scales);
   Factorisation factorisation(k, geometry, image, scales, scales.inverses);
   if (problem.pivoting) factorisation.pivot(p, mine.matrix);
   factorisation.run(a);
@@ -122,8 +112,14 @@ void factor(const Problem& problem, const Geometry& geometry, const Parameters& 
         },
         places, column_index(k, places.layout()));
   }
-  if (problem.operation == Operation::kQr) return store_qr(problem, geometry, image, p, mine);
-  k.if_then(mine.in_batch, [&] { store_h(problem, geometry, image, p, mine.matrix); });
+  const Value has_grown = growth ? growth->is_large() : k.constant(Type::kBool, false);
+  const Assignment settled = mine.only_if(!has_grown);
+  if (problem.operation == Operation::kQr) {
+    store_qr(problem, geometry, image, p, settled);
+  } else {
+    k.if_then(settled.in_batch, [&] { store_h(problem, geometry, image, p, mine.matrix); });
+  }
+  if (growth) retry_in_fp64(problem, geometry, image, p, mine.only_if(has_grown));
 }
 
 }  // namespace qrjit::templates::registers

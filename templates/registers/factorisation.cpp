@@ -124,13 +124,7 @@ void Factorisation::finish_diagonal() const {
   sync_warp(k_);
   const Tile places = *places_;
   for (int c = 0; c < geometry_.columns; c += geometry_.lanes) {
-    const ColumnRecord& record = records_[c / geometry_.lanes];
-    const Value& j = places.at(0, c);
-    const Value has_reflector = (j >= 0) & (j < geometry_.steps);
-    const Number held = image_.load_if(has_reflector, j, j);
-    image_.note_if(has_reflector, j, record.tau(held), record.tail_factor(held));
-    image_.store_if(has_reflector, j, j,
-                    Number::from_real(record.diagonal(held.real()) * to_image_.at(0, c), geometry_.parts));
+    image_.finish_column(places.at(0, c), records_[c / geometry_.lanes], to_image_.at(0, c));
   }
   sync_warp(k_);
 }

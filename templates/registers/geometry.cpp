@@ -8,6 +8,9 @@ namespace {
 constexpr int kStepsPerLoop = 4;
 // Of the 1,020 that a thread can have in registers.
 constexpr int kMostHeldBytes = 800;
+// With more, an SM would hold fewer than the eight warps that always have the registers. Only complex columns
+// of over 48 rows, in a crew of 32, need more.
+constexpr int kMostRetryBytes = 27 * 1024;
 
 // The least number from `least` on that leaves this remainder.
 int next_with_remainder(int least, int remainder, int modulus) {
@@ -22,19 +25,42 @@ Geometry::Geometry(const Problem& problem, const Config& config)
       rows(std::max(static_cast<int>(problem.m), 2)),
       columns(static_cast<int>(problem.n)),
       sides(static_cast<int>(problem.right_hand_sides)),
+      q_columns(problem.operation == Operation::kQr ? static_cast<int>(problem.q_columns()) : 0),
       steps(static_cast<int>(reflector_count(problem))),
-      lanes(std::max<int>(config.get("panel_width"), problem.operation == Operation::kQr
-                                                         ? std::bit_ceil<unsigned>(problem.q_columns())
-                                                         : 1) >>
+      lanes(std::max<int>(config.get("panel_width"), std::bit_ceil<unsigned>(q_columns)) >>
             config.get("fold")),
       crews(takes_reflectors(problem) ? ceil_div(columns, lanes) : 1),
       threads(32 * config.get("warps")),
       steps_per_loop(std::min(kStepsPerLoop, lanes)) {
   if (takes_reflectors(problem)) return;
+  // Pivoting leaves no growth, and least squares has no limit on its rows.
+  retries = part == Type::kF32 && !problem.pivoting && sides == 0 && steps > 1;
+  lay_out_image();
+  if (!retries) return;
+  const int retry_bytes = in_fp64().warp_smem_bytes();
+  retries = retry_bytes <= std::max(kMostRetryBytes, warp_smem_bytes());
+  lay_out_image(retries ? ceil_div(retry_bytes, 32 / lanes) : 0);
+}
+
+Geometry Geometry::in_fp64() const {
+  Geometry wide = *this;
+  wide.part = Type::kF64;
+  wide.columns = std::max(columns, q_columns);
+  wide.steps_per_loop = kRowsPerTurn;
+  wide.retries = false;
+  for (wide.lanes = static_cast<int>(std::bit_ceil<unsigned>(wide.columns));; wide.lanes *= 2) {
+    wide.lay_out_image();
+    if (wide.lanes >= 32 || wide.smem_bytes() <= smem_bytes()) return wide;
+  }
+}
+
+void Geometry::lay_out_image(int least_bytes) {
   const int per_access = std::max(16 / entry_bytes(), 2);
   image_ld = next_with_remainder(rows + std::max(steps_per_loop - 1, 1), per_access - 1, per_access);
+  const int weight_bytes = retries ? rows * size_bytes(part) : 0;
+  const int bytes =
+      std::max((image_ld * (columns + sides) + 2 * steps) * entry_bytes() + weight_bytes, least_bytes);
   // The crews of a warp start in different banks, as far apart as their lanes reach.
-  const int bytes = (image_ld * (columns + sides) + 2 * steps) * entry_bytes();
   const int stagger = lanes * entry_bytes() < 128 ? std::max(lanes * entry_bytes(), 16) : 16;
   image_parts = next_with_remainder(bytes, stagger, 2 * stagger) / size_bytes(part);
 }

@@ -5,6 +5,9 @@
 
 namespace qrjit::templates::registers {
 
+// A rolled loop takes so many rows of an image at a time.
+inline constexpr int kRowsPerTurn = 4;
+
 // Everything about a register kernel that is fixed when it is generated.
 //
 // A crew of neighbouring lanes holds a matrix, whose columns are dealt to the lanes in turn. Each round of
@@ -16,6 +19,10 @@ namespace qrjit::templates::registers {
 struct Geometry {
   // `problem` is exact: for a size class, its largest.
   Geometry(const Problem& problem, const Config& config);
+
+  // Of the second factorisation of a matrix that `retries` (retry.h). Its crews have a lane for each column
+  // of A and of Q, and are as many as the warp's images have room for.
+  Geometry in_fp64() const;
 
   int crews_per_block() const { return threads / lanes; }
   int smem_bytes() const { return crews_per_block() * image_parts * size_bytes(part); }
@@ -37,15 +44,21 @@ struct Geometry {
   int parts;
   int rows;
   int columns;
-  int sides;  // The right-hand sides of least squares, which have slots of their own.
-  int steps;  // One for each reflector.
+  int sides;      // The right-hand sides of least squares, which have slots of their own.
+  int q_columns;  // Of a qr.
+  int steps;      // One for each reflector.
   int lanes;
   int crews;  // For each matrix. Only orgqr and ormqr have more than one.
   int threads;
   int steps_per_loop;
+  bool retries = false;
   // See image.h.
   int image_ld = 0;
   int image_parts = 0;
+
+ private:
+  void lay_out_image(int least_bytes = 0);
+  int warp_smem_bytes() const { return smem_bytes() / (threads / 32); }
 };
 
 }  // namespace qrjit::templates::registers

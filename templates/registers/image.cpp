@@ -10,6 +10,12 @@ Image::Image(Kernel& k, const Geometry& geometry)
              k.thread() / geometry.lanes * geometry.image_parts),
       notes_(geometry.columns + geometry.sides) {}
 
+Image::Image(const Image& earlier, const Geometry& geometry)
+    : geometry_(geometry),
+      start_(Pointer(uniform(earlier.start_.address()), geometry.part) +
+             lane_index(earlier.start_.kernel()) / geometry.lanes * geometry.image_parts),
+      notes_(geometry.columns + geometry.sides) {}
+
 Pointer Image::at(const Value& row, const Value& column) const {
   return start_ + column * (geometry_.image_ld * geometry_.parts) + row * geometry_.parts;
 }
@@ -55,10 +61,12 @@ NumberTile Image::kept(const NumberTile& x, const Value& j, const Layout& tile) 
   return column(j, x.size(kRows));
 }
 
-void Image::note_if(const Value& condition, const Value& j, const Number& tau,
-                    const Number& tail_factor) const {
-  store_if(condition, j, notes_, tau);
-  store_if(condition, j + geometry_.steps, notes_, tail_factor);
+void Image::finish_column(const Value& j, const ColumnRecord& record, const Value& scale) const {
+  const Value has_reflector = (j >= 0) & (j < geometry_.steps);
+  const Number held = load_if(has_reflector, j, j);
+  store_if(has_reflector, j, notes_, record.tau(held));
+  store_if(has_reflector, j + geometry_.steps, notes_, record.tail_factor(held));
+  store_if(has_reflector, j, j, Number::from_real(record.diagonal(held.real()) * scale, geometry_.parts));
 }
 
 }  // namespace qrjit::templates::registers

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "codegen/tiles/number_tile.h"
+#include "templates/pieces/reflector.h"
 #include "templates/registers/geometry.h"
 
 namespace qrjit::templates::registers {
@@ -13,6 +14,8 @@ namespace qrjit::templates::registers {
 class Image {
  public:
   Image(Kernel& k, const Geometry& geometry);
+  // In the memory of all the warp's `earlier` images.
+  Image(const Image& earlier, const Geometry& geometry);
 
   Number load(const Value& row, const Value& column) const { return {at(row, column).load(geometry_.parts)}; }
   // Zero where the condition is false.
@@ -25,10 +28,13 @@ class Image {
   // Such a column `x` for another use. It is read again if the registers cannot hold it beside `tile`.
   NumberTile kept(const NumberTile& x, const Value& j, const Layout& tile) const;
 
-  // Of reflector j. Its tail times the factor is LAPACK's v.
-  void note_if(const Value& condition, const Value& j, const Number& tau, const Number& tail_factor) const;
+  // If column j has a reflector, writes its notes, and R's diagonal entry times `scale`.
+  void finish_column(const Value& j, const ColumnRecord& record, const Value& scale) const;
+  // The notes of reflector j. Its tail times the factor is LAPACK's v.
   Number tau(const Value& j) const { return load(j, notes_); }
   Number tail_factor(const Value& j) const { return load(j + geometry_.steps, notes_); }
+  // A real number for each row, if the geometry retries. See Growth.
+  Pointer weights() const { return at(2 * geometry_.steps, notes_); }
 
  private:
   Pointer at(const Value& row, const Value& column) const;

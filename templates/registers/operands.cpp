@@ -56,6 +56,12 @@ Assignment::Assignment(const Geometry& geometry, const Value& batch) {
   first_column = crew % geometry.crews * geometry.lanes;
 }
 
+Assignment Assignment::only_if(const Value& condition) const {
+  Assignment result = *this;
+  result.in_batch = in_batch & condition;
+  return result;
+}
+
 void with_column_runs(const NumberMatrix& matrix, int rows, const std::function<void(int run)>& body) {
   matrix.contiguous_axis() == kRows ? matrix.with_widest_runs(rows, body) : body(1);
 }

@@ -40,6 +40,8 @@ struct Parameters {
 // Which matrix a thread works on. Crews past the end of the batch repeat its last one, and store nothing.
 struct Assignment {
   Assignment(const Geometry& geometry, const Value& batch);
+  // Where the condition is false, the crew stores nothing either.
+  Assignment only_if(const Value& condition) const;
 
   Value matrix;
   Value in_batch;

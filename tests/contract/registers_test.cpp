@@ -118,6 +118,42 @@ TEST(Registers, BreakTiesAsLapackDoesAndPutLeadingColumnsFirst) {
   EXPECT_EQ(Job(in_place.problem, {Family::kDense}, 1).run(in_place.options, true).failure(), "");
 }
 
+// In FP32 throughout, each of these has a few matrices over the row limit.
+TEST(Registers, KeepTheRowLimitWhereAPivotIsSmallAgainstItsRow) {
+  expect_right({"4000x4 config=registers:fold=1", "4000x4 op=qr positive=1 config=registers:fold=1"},
+               {Family::kRowScaled, 6});
+}
+
+TEST(Registers, RetryGrownMatricesOfEveryKind) {
+  expect_right(
+      {"40x9x7 type=c64 in=col out=row config=registers:fold=1", "40x5x9 op=qr config=registers",
+       "40x9x3 op=qr mode=complete positive=1 type=c64 config=registers",
+       "40x7x6 op=qr mode=r config=registers:rows=8,columns=8", "8x20 op=qr config=registers:fold=0"},
+      {Family::kGraded});
+}
+
+// Rounds of the retry deal the matrices to other lanes, and must not read what an earlier one has stored.
+TEST(Registers, GiveARetriedMatrixTheSameBitsAloneAndInPlace) {
+  const PlanRequest request = request_of("21x8 in=col", "fold=1");
+  const InputSpec steep = {Family::kRowScaled, 16};
+  Job all(request.problem, steep);
+  Job in_place(request.problem, steep);
+  Problem single = request.problem;
+  single.batch = 1;
+  EXPECT_EQ(all.run(request.options).failure(), "");
+  in_place.run(request.options, true);
+  for (int64_t matrix = 0; matrix < request.problem.batch; ++matrix) {
+    Job alone(single);
+    for (int i = 0; i < 64; ++i) alone.set(kInput, 0, i / 8, i % 8, all.get(kInput, matrix, i / 8, i % 8));
+    alone.run(request.options);
+    for (int i = 0; i < 64; ++i) {
+      ASSERT_EQ(alone.get(kOutput, 0, i / 8, i % 8), all.get(kOutput, matrix, i / 8, i % 8)) << matrix;
+      ASSERT_EQ(in_place.get(kOutput, matrix, i / 8, i % 8), all.get(kOutput, matrix, i / 8, i % 8))
+          << matrix;
+    }
+  }
+}
+
 TEST(Registers, SolveLeastSquaresWithResiduals) {
   for (const PlanRequest& request :
        {request_of("9x40x8 op=lstsq"),
