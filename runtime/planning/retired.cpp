@@ -41,7 +41,8 @@ Config without_retired(const Config& given, const templates::Problem& problem, c
     const bool exists = std::ranges::any_of(live, [&](const std::string& name) {
       return applies(name) && completed({name}).value_or(Config{}).params.contains(parameter.first);
     });
-    if (exists) continue;
+    // A default plan leaves out the options that it does not use.
+    if (exists || completed({given.name, {parameter}})) continue;
     const bool existed = std::ranges::any_of(released, [&](const auto& entry) {
       return applies(entry.first) && entry.second.contains(parameter.first);
     });

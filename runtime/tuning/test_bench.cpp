@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "runtime/planning/problem.h"
 #include "templates/code_evictor.h"
 
 namespace qrjit::runtime {
@@ -14,6 +15,20 @@ TestBench::TestBench(const Device& device)
 
 void TestBench::prepare(const Problem& problem) {
   evict_code();  // If it cannot be built or run, that is no candidate's fault.
+  rig_.load_repeating(problem, {.family = Family::kDense, .cond = 0});
+  const auto keep = [&](Buffer& copy, const void* loaded, size_t bytes) {
+    copy = {};  // The old and the new may not fit together.
+    if (bytes == 0) return;
+    copy = Buffer(rig_.device(), bytes);
+    rig_.device().copy(copy.data(), loaded, bytes, rig_.stream());
+  };
+  const Arguments dense = rig_.arguments(0);
+  const Spans sizes = spans(problem);
+  keep(dense_input_, dense.input, sizes.input_bytes);
+  keep(dense_operand_, dense.operand, sizes.operand_bytes);
+  keep(dense_tau_, dense.tau, takes_reflectors(problem) ? sizes.tau_bytes : 0);
+  rig_.device().synchronize(rig_.stream());
+
   const bool needs_full_rank = problem.operation == Operation::kLeastSquares && !problem.pivoting;
   rig_.load_repeating(problem, {.family = needs_full_rank ? Family::kDense : Family::kMixed, .cond = 2});
 }
@@ -28,7 +43,7 @@ std::string TestBench::verify(const Program& program, CheckDepth depth) {
 
 double TestBench::microseconds(const Program& program, int runs) {
   rig_.reserve_workspace(program.workspace_bytes());
-  const Arguments call = rig_.arguments(0);
+  const Arguments call = timed_arguments();
   // The simulator has no caches, so there the second runs would tell nothing more.
   const size_t kinds = rig_.device().kind() == DeviceKind::kCuda ? 2 : 1;
   const size_t count = kinds * runs;
@@ -48,6 +63,14 @@ double TestBench::microseconds(const Program& program, int runs) {
     return times[(runs - 1) / 2];
   };
   return (median_from(0) + median_from(kinds - 1)) / 2;
+}
+
+Arguments TestBench::timed_arguments() const {
+  Arguments call = rig_.arguments(0);
+  call.input = dense_input_.data();
+  call.operand = dense_operand_.data();
+  if (dense_tau_.size() > 0) call.tau = dense_tau_.data();
+  return call;
 }
 
 void TestBench::evict_code() {

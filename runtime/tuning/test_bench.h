@@ -11,7 +11,8 @@
 
 namespace qrjit::runtime {
 
-// Verifies and times a sweep's candidates on a `mixed` batch, or a `dense` one where full rank is needed.
+// Verifies a sweep's candidates on a `mixed` batch, or a `dense` one where full rank is needed. Times them on
+// a `dense` one, since the hardest matrix of a `mixed` batch can set its time, and few callers have any such.
 class TestBench {
  public:
   explicit TestBench(const Device& device);
@@ -26,6 +27,8 @@ class TestBench {
   // after other code. Callers do both, and on an H100 the second costs a long kernel 10 to 20 µs but a short
   // one nothing.
   double microseconds(const Program& program, int runs);
+  // What those runs get. They share their outputs with verify().
+  Arguments timed_arguments() const;
 
  private:
   void evict_code();
@@ -34,6 +37,7 @@ class TestBench {
   PendingKernel evictor_;
   std::vector<Event> events_;
   Buffer l2_filler_;
+  Buffer dense_input_, dense_operand_, dense_tau_;
 };
 
 }  // namespace qrjit::runtime

@@ -8,6 +8,9 @@ namespace {
 constexpr int kStepsPerLoop = 4;
 // Of the 1,020 that a thread can have in registers.
 constexpr int kMostHeldBytes = 800;
+// That each lane holds. With less, an H100 would move a block's matrices faster than it can start blocks, so
+// four warps share one. Otherwise that gains nothing.
+constexpr int kLeastBytesOfALoneWarp = 64;
 // With more, an SM would hold fewer than the eight warps that always have the registers. Only complex columns
 // of over 48 rows, in a crew of 32, need more.
 constexpr int kMostRetryBytes = 27 * 1024;
@@ -30,8 +33,9 @@ Geometry::Geometry(const Problem& problem, const Config& config)
       lanes(std::max<int>(config.get("panel_width"), std::bit_ceil<unsigned>(q_columns)) >>
             config.get("fold")),
       crews(takes_reflectors(problem) ? ceil_div(columns, lanes) : 1),
-      threads(32 * config.get("warps")),
       steps_per_loop(std::min(kStepsPerLoop, lanes)) {
+  const int slots = takes_reflectors(problem) ? 1 : slots_for(columns) + slots_for(sides);
+  threads = std::max(lanes, slots * rows * entry_bytes() < kLeastBytesOfALoneWarp ? 128 : 32);
   if (takes_reflectors(problem)) return;
   // Pivoting leaves no growth, and least squares has no limit on its rows.
   retries = part == Type::kF32 && !problem.pivoting && sides == 0 && steps > 1;

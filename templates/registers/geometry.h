@@ -49,7 +49,7 @@ struct Geometry {
   int steps;      // One for each reflector.
   int lanes;
   int crews;  // For each matrix. Only orgqr and ormqr have more than one.
-  int threads;
+  int threads = 0;
   int steps_per_loop;
   bool retries = false;
   // See image.h.

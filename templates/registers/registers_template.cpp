@@ -1,6 +1,5 @@
 // The register kernels' parameters:
 //   panel_width  The whole matrix is one panel, so this only reports its padded width.
-//   warps        In a block.
 //   fold         1 to give each lane of a factorisation two columns, so that twice as many matrices share a
 //                warp's work on a pivot column. Four leave room for too few warps.
 
@@ -53,12 +52,8 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   const bool folds =
       !takes_reflectors(problem) && lanes >= 4 &&
       column_bytes(problem) <= (problem.pivoting ? kMaxFoldedPivotedColumnBytes : kMaxFoldedColumnBytes);
-  std::vector<Config> configs;
-  for (const int warps : {1, 4}) {
-    if (lanes > 32 * warps) continue;
-    configs.push_back({"registers", {{"panel_width", lanes}, {"warps", warps}}});
-    if (folds) configs.push_back({"registers", {{"panel_width", lanes}, {"warps", warps}, {"fold", 1}}});
-  }
+  std::vector<Config> configs = {{"registers", {{"panel_width", lanes}}}};
+  if (folds) configs.push_back({"registers", {{"panel_width", lanes}, {"fold", 1}}});
   std::erase_if(configs, [&](const Config& config) { return !fits(problem, gpu, config); });
   return configs;
 }

@@ -116,8 +116,7 @@ StripGeometry::StripGeometry(const Problem& problem, const Gpu& gpu, const Confi
   const int warps_per_sm = kRegistersPerSm / 4 / (32 * registers) * 4;
   blocks_per_sm =
       std::min({warps_per_sm / warps, gpu.smem_bytes_per_sm / (shared.bytes() + kReservedSharedBytes), 16});
-  const bool alone = config.params.at("alone") != 0;
-  resident_teams = gpu.sm_count * (alone ? std::min(blocks_per_sm, 1) : blocks_per_sm) / team.size;
+  resident_teams = gpu.sm_count * blocks_per_sm / team.size;
 }
 
 }  // namespace qrjit::templates

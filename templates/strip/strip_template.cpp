@@ -2,7 +2,6 @@
 //   panel_width  Columns in a strip and in a panel.
 //   warps, team  Warps in a block, and blocks that hold a strip.
 //   depth        Strips of one matrix that should be under way together.
-//   alone        1 to launch only one block for each SM, so that no other slows its chain of columns.
 //   gram         1 to make panels from their Gram matrices where that is accurate. Only FP32 factorisations.
 //   peel         First columns that an earlier launch factors. Only where that can save a panel.
 
@@ -55,7 +54,6 @@ std::pair<Problem, Config> peeled_part(Problem problem, Config config) {
   problem.n = config.params.at("peel");
   config.params["peel"] = 0;
   config.params["panel_width"] = kTileRows;
-  config.params["alone"] = 0;
   config.params.erase("gram");
   return {problem, config};
 }
@@ -70,15 +68,10 @@ std::vector<StripPass> passes(const Problem& problem, const Gpu& gpu, const Conf
 // Adds those that fit, and differ in more than name from another configuration.
 void add_depths(const Problem& problem, const Gpu& gpu, Config config, std::vector<Config>& configs) {
   const StripGeometry geometry(problem, gpu, config);
-  const int teams = geometry.resident_teams;
-  if (teams == 0) return;
+  if (geometry.resident_teams == 0) return;
   if (geometry.peeled > 0) {
     const auto [part, its_config] = peeled_part(problem, config);
     if (StripGeometry(part, gpu, its_config).resident_teams == 0) return;
-  }
-  if (config.params.at("alone") != 0) {
-    const bool would_share = geometry.blocks_per_sm > 1 && problem.batch * geometry.tasks > teams;
-    if (!would_share || problem.batch >= teams) return;
   }
   int64_t last_window = 0;
   for (const int depth : {1, 2}) {
@@ -105,14 +98,12 @@ void add_teams(const Problem& problem, const Gpu& gpu, int width, int peel, std:
   for (const int warps : {1, 2, 4, 8}) {
     if (warps > 1 && (warps / 2) * kTileRows >= problem.m - peel) continue;
     for (const int team : team_sizes(problem, width, warps, peel)) {
-      for (const int alone : {0, 1}) {
-        Config config{"strip", {{"panel_width", width}, {"warps", warps}, {"team", team}, {"alone", alone}}};
-        if (peelable(problem) > 0) config.params["peel"] = peel;
-        add_depths(problem, gpu, config, configs);
-        if (!may_use_gram(problem) || !gpu.has_fast_fp64 || warps < 4) continue;
-        config.params["gram"] = 1;
-        add_depths(problem, gpu, config, configs);
-      }
+      Config config{"strip", {{"panel_width", width}, {"warps", warps}, {"team", team}}};
+      if (peelable(problem) > 0) config.params["peel"] = peel;
+      add_depths(problem, gpu, config, configs);
+      if (!may_use_gram(problem) || !gpu.has_fast_fp64 || warps < 4) continue;
+      config.params["gram"] = 1;
+      add_depths(problem, gpu, config, configs);
     }
   }
 }

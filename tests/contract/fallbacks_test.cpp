@@ -114,8 +114,8 @@ TEST(Fallbacks, KernelsWithOneKeyHaveOneCode) {
               "2x999x3000 in=row,4000 config=blocked:panel_width=32,panels=2,ahead=1 range=column",
               "1x200 range=column config=wide:team=1", "999x131x70 range=column config=wide:team=1",
               "5x40 config=strip:warps=1,panel_width=16",
-              "5000x40 in=row,41 config=strip:warps=1,panel_width=16", "1x20 config=registers:warps=1,fold=0",
-              "999x20 config=registers:warps=1,fold=0",
+              "5000x40 in=row,41 config=strip:warps=1,panel_width=16", "1x20 config=registers:fold=0",
+              "999x20 config=registers:fold=0",
               "1x9x7 op=lstsq pivoting=1 config=general:held=0,lanes=4,warps=1",
               "99x12x20 op=lstsq k=3 pivoting=1 in=col config=general:held=0,lanes=4,warps=1"})) {
     for (const codegen::KernelSource& kernel :

@@ -16,7 +16,7 @@ constexpr runtime::Role kInput = &Problem::input;
 constexpr runtime::Role kOutput = &Problem::output;
 constexpr runtime::Role kOperand = &Problem::operand;
 
-PlanRequest request_of(const std::string& text, const std::string& parameters = "warps=1") {
+PlanRequest request_of(const std::string& text, const std::string& parameters = "fold=0") {
   return parse_request(text + " config=registers:" + parameters);
 }
 
@@ -87,10 +87,10 @@ TEST(Registers, AreChosenForTinyProblemsOfEveryKind) {
 
 TEST(Registers, HoldForHardComplexAndPivotedInputs) {
   for (const PlanRequest& request :
-       {request_of("1x12x7 type=c64", "warps=1,fold=1"), request_of("1x6x9 type=c128 in=col out=row"),
-        request_of("1x12x7 pivoting=1", "warps=4,fold=1"), request_of("1x6x9 pivoting=1 type=f64"),
-        request_of("1x7 op=qr pivoting=1 positive=1 type=c64", "warps=1,fold=1"),
-        request_of("1x7x5 op=qr mode=complete pivoting=1 type=c128", "warps=1,rows=8,columns=8")})
+       {request_of("1x12x7 type=c64", "fold=1"), request_of("1x6x9 type=c128 in=col out=row"),
+        request_of("1x12x7 pivoting=1", "fold=1"), request_of("1x6x9 pivoting=1 type=f64"),
+        request_of("1x7 op=qr pivoting=1 positive=1 type=c64", "fold=1"),
+        request_of("1x7x5 op=qr mode=complete pivoting=1 type=c128", "rows=8,columns=8")})
     expect_hard_kinds(request);
 }
 
@@ -103,7 +103,7 @@ TEST(Registers, TakeTheLongestAndShortestColumnsAndComplexReflectors) {
 }
 
 TEST(Registers, BreakTiesAsLapackDoesAndPutLeadingColumnsFirst) {
-  const PlanRequest request = request_of("3x3x6 pivoting=1", "warps=1,fold=1");
+  const PlanRequest request = request_of("3x3x6 pivoting=1", "fold=1");
   Job job(request.problem, {Family::kDense, 8});
   // The first step swaps columns 0 and 4, so column 1 is the first of the tied ones.
   const std::array<std::array<double, 6>, 3> tied = {
@@ -114,7 +114,7 @@ TEST(Registers, BreakTiesAsLapackDoesAndPutLeadingColumnsFirst) {
   EXPECT_THAT(job.pivots(0), ElementsAre(4, 1, 0, 3, 2, 5));
   EXPECT_THAT(job.pivots(1).first(4), ElementsAre(1, 2, 4, 5));
 
-  const PlanRequest in_place = request_of("5x7x6 pivoting=1 type=c64 in=col", "warps=4");
+  const PlanRequest in_place = request_of("5x7x6 pivoting=1 type=c64 in=col", "fold=0");
   EXPECT_EQ(Job(in_place.problem, {Family::kDense}, 1).run(in_place.options, true).failure(), "");
 }
 
@@ -156,11 +156,9 @@ TEST(Registers, GiveARetriedMatrixTheSameBitsAloneAndInPlace) {
 
 TEST(Registers, SolveLeastSquaresWithResiduals) {
   for (const PlanRequest& request :
-       {request_of("9x40x8 op=lstsq"),
-        request_of("3x11x3 op=lstsq k=5 in=col operand=col out=row", "warps=4,fold=1"),
-        request_of("3x9x4 op=lstsq k=2 type=c64"),
-        request_of("3x11x3 op=lstsq k=2", "warps=1,rows=12,columns=8"),
-        request_of("3x12x8 op=lstsq k=2", "warps=1,rows=12,columns=8")}) {
+       {request_of("9x40x8 op=lstsq"), request_of("3x11x3 op=lstsq k=5 in=col operand=col out=row", "fold=1"),
+        request_of("3x9x4 op=lstsq k=2 type=c64"), request_of("3x11x3 op=lstsq k=2", "rows=12,columns=8"),
+        request_of("3x12x8 op=lstsq k=2", "rows=12,columns=8")}) {
     SCOPED_TRACE(format_request(request));
     Job job(request.problem, {Family::kDense, 2});
     for (int64_t i = 0; i < request.problem.m; ++i)
@@ -173,7 +171,7 @@ TEST(Registers, SolveLeastSquaresWithResiduals) {
 }
 
 TEST(Registers, NameTheFirstZeroOnTheDiagonalAndNoneOfThePadding) {
-  const PlanRequest request = request_of("3x11x5 op=lstsq k=2", "warps=1,rows=12,columns=8");
+  const PlanRequest request = request_of("3x11x5 op=lstsq k=2", "rows=12,columns=8");
   Job job(request.problem, {Family::kDense});
   for (int i = 0; i < 22; ++i) job.set(kInput, 1, i / 2, i % 2 == 0 ? 2 : 4, 0);
   job.run(request.options);

@@ -129,7 +129,7 @@ TEST_F(ClassedPlans, WarmingUpToASizeLeavesNothingToCompile) {
 TEST_F(ClassedPlans, AKernelsCodeDoesNotDependOnTheShape) {
   for (const std::string plan : {" op=qr positive=1 type=f64 config=strip:rows=64,warps=2",
                                  " op=ormqr k=5 config=strip:rows=64,warps=2,panel_width=16",
-                                 " op=qr mode=complete config=registers:rows=64,columns=32,warps=4,fold=0"}) {
+                                 " op=qr mode=complete config=registers:rows=64,columns=32,fold=0"}) {
     const auto first = kernels_of({parse_request("1x64x32" + plan)});
     int shared = 0;
     for (const auto& [id, source] : kernels_of({parse_request("1x19x17" + plan)})) {

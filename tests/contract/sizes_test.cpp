@@ -82,7 +82,7 @@ TEST(Sizes, PeeledColumnsInEveryKindOfTeamInAndOutOfPlace) {
 }
 
 TEST(Sizes, ALongBatchFetchesItsStripsEarly) {
-  const PlanOptions options{.config = "strip:alone=0,depth=1,panel_width=16,team=1,warps=8"};
+  const PlanOptions options{.config = "strip:depth=1,panel_width=16,team=1,warps=8"};
   const auto early = testing::Contains(testing::HasSubstr("_early"));
   EXPECT_THAT(Plan(device(), parse_shape("1x70x24"), options).info().kernels, testing::Not(early));
   const Plan plan(device(), parse_shape("500x70x24"), options);

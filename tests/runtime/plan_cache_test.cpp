@@ -20,7 +20,8 @@ class PlanCacheTest : public Sandbox {
   }
 
   KeptPlan get(int64_t batch, bool captured = false, int ordinal = 0) {
-    return cache_.get(ordinal, {{.batch = batch, .m = 2, .n = 2}, {.config = "registers:warps=1"}}, captured);
+    return cache_.get(ordinal, {{.batch = batch, .m = 2, .n = 2}, {.config = "registers:panel_width=2"}},
+                      captured);
   }
   // Copies of a plan share their state.
   static bool same(const Plan& one, const Plan& other) { return &one.info() == &other.info(); }

@@ -109,6 +109,22 @@ TEST_F(PlanTest, ARetiredNameGetsTheNearestPlanAndOneWarning) {
   EXPECT_EQ(occurrences(log, "warning"), 2) << log;
 }
 
+TEST_F(PlanTest, AReleasedParameterThatHasGoneIsOneWarningAndTheRestStaysPinned) {
+  const std::string log = standard_error_of([] {
+    for (const auto& [text, nearest] :
+         {std::pair("20x32 config=registers:panel_width=32,warps=4", "registers:panel_width=32"),
+          {"16x257 config=strip:alone=1,depth=1,panel_width=16,peel=1,team=1,warps=4",
+           "strip:depth=1,panel_width=16,peel=1,team=1,warps=4"},
+          {"640x128 config=strip:alone=0,depth=1,gram=1,panel_width=32,team=1,warps=4",
+           "strip:depth=1,gram=1,panel_width=32,team=1,warps=4"}}) {
+      const PlanRequest request = parse_request(text);
+      EXPECT_EQ(describe_plan(find_gpu("H100"), request.problem, request.options).config, nearest);
+    }
+  });
+  EXPECT_EQ(occurrences(log, "warning: the parameter warps"), 1) << log;
+  EXPECT_EQ(occurrences(log, "warning: the parameter alone"), 1) << log;
+}
+
 TEST_F(PlanTest, WhatTheFirstReleasePrintedStillGivesAPlan) {
   for (const char* text : {"20x32 config=registers:panel_width=32,warps=1",
                            "40x65 config=strip:alone=0,depth=1,panel_width=32,peel=1,team=1,warps=4",

@@ -128,6 +128,20 @@ TEST_F(SweepTest, AWrongCandidateNeverWinsAndAClearLoserIsDropped) {
               HasSubstr("no longer fits"));
 }
 
+TEST_F(SweepTest, TimesDenseInput) {
+  const Device device = open_device();
+  const Problem problem = runtime::resolve({.batch = 20, .m = 4, .n = 4});
+  runtime::TestBench bench(device);
+  bench.prepare(problem);
+  std::vector<float> dense(problem.batch * problem.m * problem.n);
+  std::vector<float> timed = dense;
+  generate_input(problem, {Family::kDense, 0}, dense.data());
+  const Stream stream(device);
+  device.copy(timed.data(), bench.timed_arguments().input, timed.size() * sizeof(float), stream.handle());
+  device.synchronize(stream.handle());
+  EXPECT_EQ(timed, dense);
+}
+
 TEST_F(SweepTest, ANearTieKeepsTheIncumbent) {
   using enum Measurement::Outcome;
   const std::vector<Measurement> times = {

@@ -105,7 +105,7 @@ TEST_F(TuningCommands, FilesThatAreRewrittenKeepTheirLinksAndModes) {
 
 TEST_F(TuningCommands, ATuningFileIsReadAgainWhenItChanges) {
   setenv("QRJIT_TUNING", (folder_ / "t.json").c_str(), 1);
-  for (const char* config : {"registers:panel_width=4,warps=1", "registers:panel_width=4,warps=4 "}) {
+  for (const char* config : {"registers:panel_width=4", "registers:fold=1,panel_width=4"}) {
     write("t.json", tuning_file("3x5x4", config));
     const PlanInfo info = describe_plan(find_gpu("H100"), parse_shape("3x5x4"));
     EXPECT_EQ(info.source, PlanSource::kTuned);
@@ -114,6 +114,12 @@ TEST_F(TuningCommands, ATuningFileIsReadAgainWhenItChanges) {
   EXPECT_THAT(output_of("plan --shapes 3x5x4"), HasSubstr("source=tuned"))
       << "the simulator follows its model";
   unsetenv("QRJIT_TUNING");
+}
+
+TEST_F(TuningCommands, AReleasedResultOutlivesOneOfItsParameters) {
+  write("t.json", tuning_file("9x40", "strip:alone=1,depth=1,panel_width=16,team=1,warps=2"));
+  EXPECT_THAT(output_of("plan --gpu H100 --shapes 9x40", "QRJIT_TUNING=t.json"),
+              testing::ContainsRegex("strip:depth=1,panel_width=16,team=1,warps=2 +source=tuned"));
 }
 
 TEST_F(TuningCommands, NameBadInput) {
