@@ -3,7 +3,7 @@
 namespace qrjit::templates {
 
 BlockUpdate::BlockUpdate(const Team& team, const TeamSum& sum, const Strip& strip, const PanelStore& store,
-                         const Value& count, Direction direction)
+                         const Value& count, Direction direction, bool on_identity)
     : k_(team.k),
       team_(team),
       geometry_(store.geometry),
@@ -12,6 +12,7 @@ BlockUpdate::BlockUpdate(const Team& team, const TeamSum& sum, const Strip& stri
       store_(store),
       count_(count),
       direction_(direction),
+      on_identity_(on_identity),
       v_(v_tile_at(geometry_, warp_tiles(team, geometry_)), geometry_.slots),
       t_(t_at(geometry_, geometry_.t_fragments.in(k_))),
       w_({geometry_.w_fragments.in(k_), geometry_.width, geometry_.width, geometry_.format}),
@@ -50,7 +51,7 @@ void BlockUpdate::multiply_by_v(const Value& panel) const {
   const TileVariable w(
       Tile::filled(k_, Layout::fragments(geometry_.width, geometry_.width, 1), geometry_.element, 0));
   for (int slot = 0; slot < geometry_.slots; ++slot) {
-    k_.if_then(reaches(panel, slot), [&] {
+    k_.if_then(meets_entries(panel, slot), [&] {
       v_.wait(slot);
       const Factor v = v_.load(slot);
       w.set(dot_onto(*w, Factor::of(to_fragments(*strip_.slot(slot)), geometry_.format), v));
@@ -105,6 +106,13 @@ void BlockUpdate::poll() const { arrivals_seen_.set(store_.arrivals()); }
 
 Value BlockUpdate::reaches(const Value& panel, int slot) const {
   return strip_.tile(slot) >= panel * geometry_.width_tiles();
+}
+
+// The strip's own panel meets only its ones, and each earlier one what the panel after it has reached.
+Value BlockUpdate::meets_entries(const Value& panel, int slot) const {
+  if (!on_identity_) return reaches(panel, slot);
+  const Value is_past_own_block = reaches(panel + 1, slot);
+  return where(panel == strip_.index(), reaches(panel, slot) & !is_past_own_block, is_past_own_block);
 }
 
 // The whole block shares T. It arrives with V's first slot.

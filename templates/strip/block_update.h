@@ -14,9 +14,10 @@ namespace qrjit::templates {
 // has used a tile, the next panel's replaces it.
 class BlockUpdate {
  public:
-  // Starts fetching the first of the `count` panels, if it is there yet.
+  // Starts fetching the first of the `count` panels, if it is there yet. `on_identity` promises that the
+  // strip starts as the identity's, and goes backward.
   BlockUpdate(const Team& team, const TeamSum& sum, const Strip& strip, const PanelStore& store,
-              const Value& count, Direction direction);
+              const Value& count, Direction direction, bool on_identity = false);
 
   void run() const;
 
@@ -29,6 +30,8 @@ class BlockUpdate {
   Value is_published(const Value& panel) const;
   void poll() const;
   Value reaches(const Value& panel, int slot) const;
+  // Whether it does, and the strip may have more than zeros there when it comes.
+  Value meets_entries(const Value& panel, int slot) const;
 
   // Starts to fetch a panel's T, and returns the function that fetches a slot's tile of its V.
   std::function<void(int slot)> begin_fetch(const Value& panel, const Value& enabled) const;
@@ -42,6 +45,7 @@ class BlockUpdate {
   const PanelStore& store_;
   Value count_;
   Direction direction_;
+  bool on_identity_;
   Rack v_;
   StoredFactor t_;
   StoredFactor w_;

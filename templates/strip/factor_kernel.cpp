@@ -37,6 +37,7 @@ void store_diagonal(const StripGeometry& geometry, const Strip& strip, const Glo
 
 void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geometry) {
   const ProblemParameters parameters(k, problem);
+  const PeeledBatch peeled_batch(k, geometry, parameters);
   const Worker worker(k, problem, geometry);
   const Team& team = worker.team();
   const int peeled = geometry.peeled;
@@ -59,8 +60,8 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
     const Worker::Handover& early = geometry.stages_early ? next : nothing;
     const Worker::Handover& late = geometry.stages_early ? nothing : next;
     const Strip strip(team, geometry, place(task));
-    const MatrixView h =
-        parameters.r.value_or(parameters.h).matrix(task.matrix).without_first(peeled, peeled);
+    const auto whole_result = [&] { return parameters.r.value_or(parameters.h).matrix(task.matrix); };
+    const MatrixView h = whole_result().without_first(peeled, peeled);
     // Tiles of R that are in the column loop's way are written before it, and the others with the rest of H.
     const Variable slots_in_the_way(panel_slots(geometry, strip));
     const auto leaves_early = [&](const Value& slot, const Value& tile) {
@@ -83,8 +84,8 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
 
     std::optional<PeeledRows> top;
     if (peeled > 0)
-      top.emplace(team, geometry, strip, parameters.a.matrix(task.matrix), parameters.h.matrix(task.matrix),
-                  parameters.tau_of(task.matrix));
+      top.emplace(team, geometry, strip, peeled_batch.of(task.matrix), Direction::kForward,
+                  parameters.a.matrix(task.matrix));
     const auto scale_and_peel = [&] {
       const Tile scales = strip.scale(worker.exchange(), top ? std::optional(top->entries()) : std::nullopt);
       if (top) top->reflect(worker.exchange(), scales);
@@ -153,7 +154,15 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
                                     : *strip.slot(slot);
               });
         });
-    if (peeled > 0) store_peeled_rows(team, geometry, strip, parameters.h.matrix(task.matrix));
+    if (peeled == 0) return;
+    const PeeledColumns columns = peeled_batch.of(task.matrix);
+    store_peeled_rows(team, geometry, strip, whole_result(), [&](int row, const Value&) {
+      return problem.positive ? columns.has_negative_diagonal(row) : k.constant(Type::kBool, false);
+    });
+    if (parameters.r) {
+      k.if_then(task.number == 0,
+                [&] { store_first_columns(team, geometry, columns, whole_result(), problem.positive); });
+    }
   });
 }
 

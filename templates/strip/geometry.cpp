@@ -69,7 +69,7 @@ StripGeometry::StripGeometry(const Problem& problem, const Gpu& gpu, const Confi
       uses_gram(factors && config.get("gram") != 0),
       t_copies(after_qr || makes_q(problem) ? 2 : 1),
       peeled(config.get("peel")),
-
+      peels_apart(peeled > 0 && problem.operation != Operation::kGeqrf),
       width(config.params.at("panel_width")),
       warps(config.params.at("warps")),
       slots(ceil_div(largest.row_tiles, warps * config.params.at("team"))),

@@ -74,11 +74,12 @@ struct StripGeometry : StripCounts {
   Format format;
   bool factors;
   bool inherits_panels;
-  bool uses_gram;  // See try_gram_panel().
-  int t_copies;    // Two where the panels serve both directions.
-  int peeled;      // See PeeledRows.
-  int width;       // Of a strip and a panel.
-  int warps;       // In a block.
+  bool uses_gram;    // See try_gram_panel().
+  int t_copies;      // Two where the panels serve both directions.
+  int peeled;        // See peel.h.
+  bool peels_apart;  // See PeeledBatch.
+  int width;         // Of a strip and a panel.
+  int warps;         // In a block.
 
   int slots;  // Tiles that one warp holds.
   // A factorisation's team starts to fetch its next strip before its panel, which hides the fetch. Otherwise

@@ -2,6 +2,7 @@
 
 #include "templates/pieces/matrix_view.h"
 #include "templates/strip/cost.h"
+#include "templates/strip/peel.h"
 #include "templates/strip/worker.h"
 
 namespace qrjit::templates {
@@ -27,9 +28,12 @@ const StripPass& publisher(const std::vector<StripPass>& passes) {
 // share the panels' memory, to keep the workspace within the input's size.
 int64_t matrices_per_launch(const std::vector<StripPass>& passes) {
   const Problem& problem = publisher(passes).problem;
-  const int64_t panel_bytes = store_bytes(publisher(passes).geometry);
-  const int64_t input_bytes = size_bytes(value_type(problem.scalar)) * problem.m * problem.n;
-  const int64_t budget = (input_bytes - kCounterBytes) * problem.batch + kSpareWorkspaceBytes;
+  const StripGeometry& geometry = publisher(passes).geometry;
+  const int64_t panel_bytes = store_bytes(geometry);
+  const int64_t apart =
+      geometry.peels_apart ? PeeledBatch::apart(problem.m, geometry.peeled).batch_stride : 0;
+  const int64_t free_bytes = size_bytes(geometry.element) * (problem.m * problem.n - apart) - kCounterBytes;
+  const int64_t budget = free_bytes * problem.batch + kSpareWorkspaceBytes;
   int64_t most = panel_bytes == 0 ? problem.batch : budget / panel_bytes;
   for (const StripPass& pass : passes) most = std::min(most, kMaxTasksPerLaunch / pass.geometry.tasks);
   return ceil_div(problem.batch, ceil_div(problem.batch, std::max<int64_t>(most, 1)));
@@ -89,6 +93,7 @@ void add_launch(Schedule& schedule, int kernel, const StripPass& pass, int64_t f
   geometry.with_sizes(Signature(launch.arguments));
   std::ranges::copy(ProblemParameters::arguments(pass.problem, first, count),
                     std::back_inserter(launch.arguments));
+  PeeledBatch::append_arguments(launch.arguments, geometry, first);
   [[maybe_unused]] const Selection selection(Signature(launch.arguments), pass.problem, first);
   launch.arguments.push_back({Argument::Kind::kInteger, window});
   launch.arguments.push_back({Argument::Kind::kInteger, cached_panels(geometry, window)});

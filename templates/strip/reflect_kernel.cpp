@@ -2,11 +2,13 @@
 //
 // A matrix's first tasks each turn a panel of (H, tau) into a block reflector and publish it. The others each
 // take a strip of C, or of the identity, and apply the panels to it. They wait until all panels are there, so
-// Q may overwrite H. After the factorisation of a qr, the panels are there already.
+// Q may overwrite H. After the factorisation of a qr, the panels are there already,
+// and some columns may have been peeled.
 
 #include "templates/pieces/signs.h"
 #include "templates/strip/block_update.h"
 #include "templates/strip/kernels.h"
+#include "templates/strip/peel.h"
 #include "templates/strip/publish.h"
 #include "templates/strip/worker.h"
 #include "templates/strip/writing.h"
@@ -15,6 +17,7 @@ namespace qrjit::templates {
 
 void reflect_strips(Kernel& k, const Problem& problem, const StripGeometry& geometry) {
   const ProblemParameters parameters(k, problem);
+  const PeeledBatch peeled_batch(k, geometry, parameters);
   const Worker worker(k, problem, geometry);
   const Team& team = worker.team();
   const Direction direction = problem.transpose ? Direction::kForward : Direction::kBackward;
@@ -60,18 +63,33 @@ void reflect_strips(Kernel& k, const Problem& problem, const StripGeometry& geom
       panels = min(strip.index() + 1, panels);
     }
     task.store.wait_for(geometry.sizes.panels);
-    const BlockUpdate update(team, worker.sum(), strip, task.store, panels, direction);
+    const BlockUpdate update(team, worker.sum(), strip, task.store, panels, direction,
+                             /*on_identity=*/!parameters.c);
     strip.scale(worker.exchange());
     update.run();
     next.draw();
+    const int peeled = geometry.peeled;
+    const MatrixView q = parameters.h.matrix(task.matrix);
+    if (peeled > 0) {
+      const PeeledRows top(team, geometry, strip, peeled_batch.of(task.matrix), direction);
+      top.reflect(worker.exchange(), Tile::filled(k, strip.row_layout(), geometry.element, 1));
+      // The first strip has had the fewest updates.
+      k.if_then(strip.index() == 0, [&] { top.form_first_columns(worker.exchange(), q, problem.positive); });
+    }
     store_strip(
-        team, geometry, strip, parameters.h.matrix(task.matrix),
+        team, geometry, strip, q.without_first(peeled, peeled),
         [](const Value&, const Value&) { return Value(true); },
         [&](int slot) {
           if (!problem.positive) return strip.unscaled(slot);
           return with_signs(strip.unscaled(slot), kColumns, parameters.tau_of(task.matrix),
                             strip.index() * geometry.width, geometry.sizes.reflectors);
         });
+    if (peeled > 0) {
+      store_peeled_rows(team, geometry, strip, q, [&](int, const Value& column) {
+        if (!problem.positive) return k.constant(Type::kBool, false);
+        return load_if(column < geometry.sizes.reflectors, parameters.tau_of(task.matrix) + column, 1)[0] < 0;
+      });
+    }
     next.stage();
   };
 

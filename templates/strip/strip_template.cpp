@@ -10,9 +10,11 @@
 
 #include "templates/catalog.h"
 #include "templates/compose/compositions.h"
+#include "templates/compose/sequence.h"
 #include "templates/strip/cost.h"
 #include "templates/strip/kernels.h"
 #include "templates/strip/launches.h"
+#include "templates/strip/peel.h"
 #include "templates/template.h"
 
 namespace qrjit::templates {
@@ -141,15 +143,25 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
 
 // The store's layout depends only on the width, so Q may have other teams than the factorisation. No strip of
 // Q waits for another, so all those of a matrix run together and share its V in the L2 cache.
-std::optional<StripPass> q_pass(const Problem& orgqr, const Gpu& gpu, int width, int64_t chosen_for_batch) {
+std::optional<StripPass> q_pass(const Problem& orgqr, const Gpu& gpu, const Config& of_factors,
+                                int64_t chosen_for_batch) {
   const auto pass = [&](const Problem& problem, const Config& config) {
     const StripGeometry geometry(problem, gpu, config, /*after_qr=*/true);
     return StripPass{reflect_strips, problem, geometry, geometry.tasks};
   };
   Problem typical = largest_of_class(orgqr);
   typical.batch = chosen_for_batch;
-  std::vector<Config> choices = configs(typical, gpu);
-  std::erase_if(choices, [&](const Config& config) { return config.params.at("panel_width") != width; });
+  const int peel = of_factors.get("peel");
+  Problem unpeeled = typical;
+  for (int64_t* size : {&unpeeled.m, &unpeeled.n, &unpeeled.reflectors}) *size -= peel;
+  std::vector<Config> choices = configs(unpeeled, gpu);
+  if (peel > 0)
+    choices.push_back(of_factors);  // It has room for a peeled reflector, which the others may lack.
+  for (Config& config : choices) config.params["peel"] = peel;
+  std::erase_if(choices, [&](const Config& config) {
+    return config.get("panel_width") != of_factors.get("panel_width") ||
+           pass(typical, config).geometry.resident_teams == 0;
+  });
   if (choices.empty()) return std::nullopt;
   return pass(orgqr, *std::ranges::min_element(choices, {}, [&](const Config& config) {
                 const StripPass candidate = pass(typical, config);
@@ -157,25 +169,40 @@ std::optional<StripPass> q_pass(const Problem& orgqr, const Gpu& gpu, int width,
               }));
 }
 
+// `rest` of a qr, after a launch that factors its peeled columns into the workspace.
+Schedule after_peeling(const Problem& problem, const Gpu& gpu, const Config& config, const Schedule& rest) {
+  using Kind = Argument::Kind;
+  auto [part, its_config] = peeled_part(geqrf_of_qr(problem), config);
+  part.h = PeeledBatch::apart(part.m, config.get("peel"));
+  part.tau_stride = part.h.batch_stride;
+  Sequence sequence(problem);
+  const Argument columns = sequence.temporary(part.h.batch_stride);
+  const Argument taus{columns.kind, columns.value + part.m * part.n * size_bytes(value_type(part.scalar))};
+  sequence.add(schedule_passes({make_pass(part, gpu, its_config)}, gpu.isa),
+               {{Kind::kOutput, columns}, {Kind::kTau, taus}});
+  sequence.add(rest, {{Kind::kOperand, columns}});
+  Schedule whole = sequence.finish();
+  whole.uses_halves = rest.uses_halves;
+  return whole;
+}
+
 std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
-  // Q is formed from published panels alone, so nothing is peeled.
-  Config whole = narrowed_if_twin(problem, config);
-  whole.params.erase("peel");
-  std::vector passes = {make_pass(problem, gpu, whole)};
+  const Config own = narrowed_if_twin(problem, config);
+  std::vector passes = {make_pass(problem, gpu, own)};
   // With a single strip, only qr needs the shared memory to publish it.
   if (passes[0].geometry.resident_teams == 0) return std::nullopt;
   if (problem.mode != QrMode::kR) {
     Problem orgqr = orgqr_of_qr(problem);
     orgqr.positive = problem.positive;
-    const std::optional<StripPass> second =
-        q_pass(orgqr, gpu, passes[0].geometry.width, typical_batch(problem, gpu, config));
+    const std::optional<StripPass> second = q_pass(orgqr, gpu, own, typical_batch(problem, gpu, config));
     if (!second) return std::nullopt;
     passes.push_back(*second);
   }
-  return with_room_for_signs(problem, [&](const Problem& part) {
+  const Schedule strips = with_room_for_signs(problem, [&](const Problem& part) {
     passes[0].problem = part;
     return schedule_passes(passes, gpu.isa);
   });
+  return own.get("peel") > 0 ? after_peeling(problem, gpu, own, strips) : strips;
 }
 
 }  // namespace

@@ -60,6 +60,23 @@ TEST(Qr, OfOneStripOrWithTeams) {
                 "1x300x40 op=qr config=strip:team=2,warps=4 portable=1 range=full"});
 }
 
+TEST(Qr, PeelsColumnsInEveryModeAndKindOfTeam) {
+  const std::vector<std::string> requests = {
+      "2x65 op=qr config=strip:panel_width=32,peel=1,warps=2",
+      "2x34x75 op=qr positive=1 out=row r=row config=strip:peel=2",
+      "2x52x20 op=qr mode=complete positive=1 type=f64 config=strip:peel=4",
+      "2x70x33 op=qr mode=r positive=1 config=strip:peel=1",
+      "1x270x67 op=qr positive=1 config=strip:gram=1,panel_width=32,peel=3,team=2,warps=4",
+      "1x270x36 op=qr portable=1 range=full config=strip:panel_width=16,peel=4,team=2,warps=4"};
+  expect_right(requests);
+  expect_right({requests[0]}, {Family::kGraded});
+  for (const std::string& text : requests) {
+    const PlanRequest request = parse_request(text);
+    EXPECT_THAT(describe_plan(device().gpu(), request.problem, request.options).kernels,
+                testing::Contains(testing::HasSubstr("_peel")));
+  }
+}
+
 TEST(Qr, IsComposedWithHInQOrROrTheWorkspace) {
   expect_right({"1x1030x9 op=qr positive=1 config=blocked", "1x1030x9 op=qr mode=r config=blocked",
                 "2x50x9 op=qr mode=complete config=registers"});
