@@ -70,9 +70,30 @@ std::optional<Config> better_for_qr(const templates::Problem& problem, const tem
   return config;
 }
 
+// Nor do they know that wide forms Q faster than strip. With an H100 full of 511x511 matrices, that makes up
+// for a geqrf that takes 1.13 times as long. Up to 256 columns, wide's geqrf is further behind than that.
+std::optional<Config> better_for_q(const templates::Problem& problem, const templates::Gpu& gpu,
+                                   const Config& usual) {
+  constexpr double kAdvantage = 1.1;
+  constexpr int64_t kFewColumns = 256;
+  const Rule& rule = shipped_rule();
+  const templates::Problem part = templates::configured_part(problem);
+  const bool forms_much_q = problem.operation == templates::Operation::kQr &&
+                            problem.q_columns() >= problem.n && problem.n > kFewColumns &&
+                            2 * problem.batch >= gpu.sm_count;
+  if (!forms_much_q || usual.name != "strip" || !rule.applies_to(part, gpu)) return std::nullopt;
+  std::vector<Estimate> candidates = {
+      {usual, kAdvantage * templates::estimate_microseconds(part, gpu, usual)}};
+  std::ranges::copy_if(shortlist(part, gpu, rule.shortlist_length), std::back_inserter(candidates),
+                       [](const Estimate& other) { return other.config.name == "wide"; });
+  const size_t best = rule.pick({part.batch, part.m, part.n}, candidates);
+  return best == 0 ? std::nullopt : std::optional(candidates[best].config);
+}
+
 Choice exact_choice(const templates::Problem& whole, const templates::Gpu& gpu) {
   const Choice usual = untuned_choice(templates::configured_part(whole), gpu);
-  const std::optional<Config> better = better_for_qr(whole, gpu, usual.config);
+  std::optional<Config> better = better_for_qr(whole, gpu, usual.config);
+  if (!better) better = better_for_q(whole, gpu, usual.config);
   return better ? Choice{*better, PlanSource::kRule} : usual;
 }
 

@@ -100,6 +100,14 @@ TEST_F(FitTest, TheShippedTableServesItsShapesOnItsOwnGpuOnly) {
   EXPECT_EQ(served, rule.shapes.size()) << "some of the table no longer fits the templates: renew it";
 }
 
+TEST_F(FitTest, ALongBatchThatNeedsQDoesNotGoBackAndForthBetweenTemplates) {
+  for (const std::string batch : {"100", "140", "201", "254", "264"}) {
+    EXPECT_THAT(describe_plan(find_gpu("H100"), parse_request(batch + "x511 op=qr").problem).config,
+                testing::StartsWith("wide"))
+        << batch;
+  }
+}
+
 TEST_F(FitTest, ReportsRegretAndCliffsAndIgnoresWhatNoLongerFits) {
   const GpuInfo gpu = find_gpu("H100");
   std::vector<cache::TuningRecord> records;
