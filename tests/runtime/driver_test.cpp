@@ -392,7 +392,7 @@ TEST_F(DriverTest, WithoutAnAssemblerHitsAreServedAndMissesGoToTheDriver) {
   const auto plan_twice = [&] {
     const bool hit =
         Plan(gpu(), kSmall).info().launches > 0 && state().cubins_loaded > 0 && state().ptx_loaded == 0;
-    const bool miss = Plan(gpu(), {.m = 3, .n = 3}).info().launches > 0 && state().ptx_loaded > 0;
+    const bool miss = Plan(gpu(), {.m = 3, .n = 20}).info().launches > 0 && state().ptx_loaded > 0;
     fs::remove_all(root());
     _exit(hit && miss ? 0 : 1);
   };
