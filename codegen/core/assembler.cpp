@@ -177,7 +177,7 @@ std::string with_cheap_warp_helpers(std::string ptx) {
                                                 {"vote.sync.uni", "votesync_uni", 2},
                                                 {"vote.sync.ballot", "votesync_ballot", 2},
                                                 {"bar.warp.sync", "warpsync", 1},
-                                                {"barrier.sync", "barrier_sync_15_count", 1}}};
+                                                {"barrier.sync", "barrier_sync_1_count", 1}}};
   std::string prototypes;
   for (const auto& [instruction, name, parameters] : kHelpers) {
     if (ptx.find(instruction) == std::string::npos) continue;

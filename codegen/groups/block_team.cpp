@@ -36,7 +36,7 @@ BlockTeam::BlockTeam(const Group& group, int blocks, std::optional<Mailroom> mai
     sync_block(k_);
     return;
   }
-  k_.if_then(k_.thread() < 2, [&] { ByteBarrier(barriers_ + k_.thread()).initialise(); });
+  ByteBarrier(barriers_).initialise(2);
   sync();
 }
 

@@ -7,12 +7,12 @@ namespace qrjit::codegen {
 Feed::Feed(const Group& group, int depth)
     : group_(group),
       depth_(depth),
-      barriers_(group.allocate(Type::kI64, depth)),
+      barriers_(allocate_shared(group.kernel(), Type::kI64, depth * group.count())),
       is_first_warp_(warp_index(group.kernel()) % group.warps() == 0),
       fetched_(group.kernel(), 0),
       passed_(group.kernel(), 0) {
-  const Value thread = group.kernel().thread() % group.threads();
-  group.kernel().if_then(thread < depth, [&] { Mbarrier(barriers_ + thread).initialise(1); });
+  Mbarrier(barriers_).initialise(depth * group.count(), 1);
+  barriers_ = barriers_ + group.index() * depth;
 }
 
 Feed Feed::with_buffers(const StoredTile& first) const {

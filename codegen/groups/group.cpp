@@ -4,6 +4,14 @@
 #include "codegen/primitives/warp.h"
 
 namespace qrjit::codegen {
+namespace {
+
+// A kernel is given every barrier up to the highest that it names, and all if a register names one. An SM has
+// few, so that would limit its blocks.
+constexpr int kNamedBarrier = 1;
+constexpr int kFirstGroupBarrier = 2;
+
+}  // namespace
 
 Group::Group(Kernel& k, int warps)
     : k_(k),
@@ -15,7 +23,11 @@ Group::Group(Kernel& k, int warps)
 void Group::sync() const {
   if (warps_ == 1) return sync_warp(k_);
   if (count() == 1) return sync_block(k_);
-  k_.intrinsic("llvm.nvvm.barrier.cta.sync.aligned.count", {}, {index_ + 1, threads()});
+  for (int i = 0; i < count(); ++i) {
+    k_.assembly(
+        "@$0 bar.sync " + std::to_string(kFirstGroupBarrier + i) + ", " + std::to_string(threads()) + ";", {},
+        {index_ == i});
+  }
 }
 
 void Group::only(int index, const Kernel::Body& role) const { k_.if_then(index_ == index, role); }
@@ -40,8 +52,7 @@ Tile Group::reduce(const Tile& tile, const Combine& combine) const {
 
 // An aligned barrier would promise that all threads are at one instruction.
 void NamedBarrier::sync() const {
-  constexpr int kLastBarrier = 15;
-  k_.intrinsic("llvm.nvvm.barrier.cta.sync.count", {}, {kLastBarrier, threads_});
+  k_.intrinsic("llvm.nvvm.barrier.cta.sync.count", {}, {kNamedBarrier, threads_});
 }
 
 }  // namespace qrjit::codegen

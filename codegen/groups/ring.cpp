@@ -12,10 +12,8 @@ int refilling_warps(const Kernel& k) { return std::min(4, k.warps()); }
 
 Ring::Barriers::Barriers(Kernel& k, int depth)
     : depth_(depth), words_(allocate_shared(k, Type::kI64, 2 * depth)), taken_(k, 0) {
-  k.if_then(k.thread() < depth, [&] {
-    Mbarrier(words_ + k.thread()).initialise(has_bulk_copies(k) ? 1 : 32 * refilling_warps(k));
-    Mbarrier(words_ + k.thread() + depth).initialise(k.warps());
-  });
+  Mbarrier(words_).initialise(depth, has_bulk_copies(k) ? 1 : 32 * refilling_warps(k));
+  Mbarrier(words_ + depth).initialise(depth, k.warps());
 }
 
 Ring::Ring(const Barriers& barriers, const Shape& shape, const Value& count, Source source)
@@ -45,10 +43,8 @@ void Ring::share_out(const Value& begin, const Value& end,
 }
 
 void Ring::refill() const {
-  share_out(*refilled_, min(*barriers_.taken_, end_ - barriers_.depth_), [&](const Value& number) {
-    empty(number).wait(parity(number));
-    fetch(number + barriers_.depth_);
-  });
+  share_out(*refilled_, min(*barriers_.taken_, end_ - barriers_.depth_),
+            [&](const Value& number) { fetch(number + barriers_.depth_); });
   refilled_.set(*barriers_.taken_);
 }
 
@@ -64,7 +60,10 @@ Mbarrier Ring::empty(const Value& number) const {
   return Mbarrier(barriers_.words_ + number % barriers_.depth_ + barriers_.depth_);
 }
 
+// It waits for the buffer even if a block barrier has freed it, since PTX asks for a wait in every phase. A
+// new barrier passes the wait for the phase before its first.
 void Ring::fetch(const Value& number) const {
+  empty(number).wait(parity(number) ^ 1);
   const Pointer from = source_(number - first_);
   if (has_bulk_copies(k_))
     return full(number).arrive_with_bulk_copy(lane_index(k_) == 0, buffer(number), from, tile_bytes());

@@ -39,10 +39,7 @@ Mailbox::Layout::Layout(TeamMemory& memory, int slots, int slot_size, bool to_al
 }
 
 Mailbox::Mailbox(const Team& team, const Layout& layout) : team_(team), layout_(layout), round_(team.k, 0) {
-  if (team.transport != Transport::kCluster) return;
-  team.k.if_then(team.k.thread() == 0, [&] {
-    for (int i = 0; i < 2; ++i) ByteBarrier(layout.barriers.in(team.k) + i).initialise();
-  });
+  if (team.transport == Transport::kCluster) ByteBarrier(layout.barriers.in(team.k)).initialise(2);
 }
 
 Pointer Mailbox::shared_buffer() const {

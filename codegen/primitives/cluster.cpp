@@ -2,6 +2,7 @@
 
 #include "codegen/core/error.h"
 #include "codegen/core/kernel.h"
+#include "codegen/primitives/mbarrier.h"
 
 namespace qrjit::codegen {
 namespace {
@@ -18,9 +19,9 @@ void sync_cluster(Kernel& k) {
   k.intrinsic("llvm.nvvm.barrier.cluster.wait.aligned", {}, {});
 }
 
-void ByteBarrier::initialise() const {
+void ByteBarrier::initialise(int count) const {
   Kernel& k = with_clusters(word_.kernel());
-  k.intrinsic("llvm.nvvm.mbarrier.init.shared", {}, {word_.address(), 1});
+  Mbarrier(word_).initialise(count, 1);
   k.intrinsic("llvm.nvvm.fence.mbarrier_init.release.cluster", {}, {});
 }
 

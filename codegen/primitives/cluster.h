@@ -15,8 +15,8 @@ class ByteBarrier {
   // `word` points to a 64-bit integer.
   explicit ByteBarrier(const Pointer& word) : word_(word) {}
 
-  // By one thread, followed by a barrier that includes every later user.
-  void initialise() const;
+  // As Mbarrier::initialise().
+  void initialise(int count) const;
   void expect(const Value& bytes) const;
   // Waits for the end of the phase whose number has this lowest bit.
   void wait(const Value& parity) const;

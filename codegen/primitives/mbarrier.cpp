@@ -4,8 +4,13 @@
 
 namespace qrjit::codegen {
 
-void Mbarrier::initialise(int arrivals) const {
-  word_.kernel().intrinsic("llvm.nvvm.mbarrier.init.shared", {}, {word_.address(), arrivals});
+// compute-sanitizer loses track of barriers that the lanes of a warp set up side by side.
+void Mbarrier::initialise(int count, int arrivals) const {
+  Kernel& k = word_.kernel();
+  k.if_then(k.thread() == 0, [&] {
+    for (int i = 0; i < count; ++i)
+      k.intrinsic("llvm.nvvm.mbarrier.init.shared", {}, {(word_ + i).address(), arrivals});
+  });
 }
 
 void Mbarrier::arrive(const Value& condition) const {

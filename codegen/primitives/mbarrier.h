@@ -11,8 +11,9 @@ class Mbarrier {
   // `word` points to a 64-bit integer.
   explicit Mbarrier(const Pointer& word) : word_(word) {}
 
-  // By one thread, followed by a barrier that includes every later user.
-  void initialise(int arrivals) const;
+  // The block's first thread sets up this barrier and the `count` - 1 after it. A barrier that includes every
+  // later user must follow.
+  void initialise(int count, int arrivals) const;
   void arrive(const Value& condition) const;
   // Arrives once the thread's copy_async() calls so far have finished.
   void arrive_after_copies() const;

@@ -232,7 +232,7 @@ TEST_F(Primitives, ClusterBlocksSendToTheirNeighbours) {
   const auto body = [=](Kernel& k) {
     const Pointer mine = inbox.in(k) + k.thread() * 2;
     const ByteBarrier barrier(word.in(k));
-    k.if_then(k.thread() == 0, [&] { barrier.initialise(); });
+    barrier.initialise(1);
     sync_cluster(k);
     barrier.send((k.block() + 1) % 3, mine, {k.block() * 100, k.thread()});
     k.if_then(k.thread() == 0, [&] { barrier.expect(256); });

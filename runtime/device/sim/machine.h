@@ -133,6 +133,7 @@ struct Mbarrier {
   uint32_t phase = 0;        // Completed since the last init.
   uint32_t completions = 0;  // Completed ever.
   uint32_t queue = 0;        // Given when asynchronous work first signals it.
+  bool is_unseen = false;    // Whether no wait has returned for the last phase yet.
   Access init;
   Knowledge arrived;
   Knowledge completed;

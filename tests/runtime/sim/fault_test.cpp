@@ -89,6 +89,8 @@ TEST(Faults, BoundsAndAlignmentAreAlwaysChecked) {
   expect("trap;", FaultKind::kTrap, "`trap`");
   expect("shfl.sync.idx.b32 %r0, %t, 0, 31, 0xFFFF;", FaultKind::kMisuse, "thread 16");
   expect("mbarrier.arrive.shared.b64 _, [%s];", FaultKind::kMisuse, "has not initialised");
+  expect("mbarrier.init.shared.b64 [%s], 16; mbarrier.arrive.shared.b64 _, [%s];", FaultKind::kMisuse,
+         "nobody has waited");
   expect("mapa.shared::cluster.u32 %r0, %s, 1;", FaultKind::kMisuse, "no block of rank 1");
   expect_clean({"st.shared.b32 [%s], %t; ld.shared.b32 %r0, [%own+4];"}, unchecked);
 }

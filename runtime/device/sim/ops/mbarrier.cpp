@@ -22,6 +22,7 @@ void run_init(Warp& warp, const Instruction& in) {
     Mbarrier& barrier = ref.block->mbarriers[ref.address];
     barrier.expected = barrier.pending = static_cast<int32_t>(count);
     barrier.pending_bytes = barrier.phase = 0;
+    barrier.is_unseen = false;
     if (warp.checks) note_init(warp, kLaneBit[lane], barrier);
     barrier.arrived.clear();
     barrier.completed.clear();
@@ -59,7 +60,7 @@ void run_transactions(Warp& warp, const Instruction& in) {
 void run_wait(Warp& warp, const Instruction& in) {
   uint32_t complete = 0;
   uint64_t last_address = 0;
-  const Mbarrier* barrier = nullptr;
+  Mbarrier* barrier = nullptr;
   const Mbarrier* acquired = nullptr;
   for_lanes(warp.active, [&](int lane) {
     const uint64_t address = lane_address(warp, in.op + 1, lane);
@@ -68,6 +69,7 @@ void run_wait(Warp& warp, const Instruction& in) {
     }
     if ((barrier->phase ^ read_lane(warp, in.op[3], lane)) % 2 == 0) return;
     complete |= kLaneBit[lane];
+    barrier->is_unseen = false;
     if (warp.checks && std::exchange(acquired, barrier) != barrier)
       acquire(warp, barrier->completed, in.order);
   });
@@ -119,6 +121,9 @@ void signal(Warp& warp, uint32_t lanes, Mbarrier& barrier, int32_t arrivals, int
   if (arrivals < 0 || arrivals > barrier.pending) {
     fault(warp, lanes, FaultKind::kMisuse, "more arrivals than the mbarrier's phase expects");
   }
+  if (arrivals > 0 && barrier.is_unseen)
+    fault(warp, lanes, FaultKind::kMisuse,
+          "an arrival at an mbarrier whose last phase nobody has waited for");
   barrier.pending -= arrivals;
   barrier.pending_bytes += bytes;
   if (std::abs(barrier.pending_bytes) > kMaxCount) {
@@ -129,6 +134,7 @@ void signal(Warp& warp, uint32_t lanes, Mbarrier& barrier, int32_t arrivals, int
   if (barrier.pending != 0 || barrier.pending_bytes != 0) return;
   barrier.pending = barrier.expected;
   ++barrier.phase;
+  barrier.is_unseen = true;
   ++barrier.completions;
   if (barrier.queue != 0) barrier.arrived.complete(barrier.queue, barrier.completions);
   barrier.completed = barrier.arrived;
