@@ -91,7 +91,7 @@ void copy_async(const Pointer& to, const Pointer& from, const CopyOptions& optio
     text += ", $" + std::to_string(arguments.size());
     arguments.push_back(operand);
   };
-  if (options.has_source) append(k.constant(Type::kI32, where(*options.has_source, options.bytes, 0)));
+  if (options.has_source) append(!k.constant(Type::kBool, *options.has_source));
   if (options.policy) append(*options.policy);
   k.assembly("@$2 " + text + ";", {}, arguments);
 }

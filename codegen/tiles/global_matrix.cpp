@@ -1,5 +1,7 @@
 #include "codegen/tiles/global_matrix.h"
 
+#include <numeric>
+
 #include "codegen/core/error.h"
 #include "codegen/core/kernel.h"
 #include "codegen/primitives/warp.h"
@@ -36,14 +38,25 @@ Layout coalesced(const GlobalMatrix& matrix, const StoredTile& tile, int threads
   return along == kColumns ? layout : layout.t();
 }
 
-void with_widest_runs(const GlobalMatrix& matrix, const StoredTile& tile,
-                      const std::function<void(int run)>& with) {
+// Single entries go a few lines at a time, in a loop: unrolled, they would be most of a copy's code.
+void with_widest_runs(const GlobalMatrix& matrix, const StoredTile& tile, int threads,
+                      const std::function<void(const GlobalMatrix&, const StoredTile&, int run)>& with) {
+  constexpr int kEntriesAtOnce = 8;
+  Kernel& k = tile.kernel();
   const Axis along = matrix.contiguous_axis;
+  const Axis across = other(along);
   const int bytes = size_bytes(tile.element());
   const int widest = 16 / bytes;
   const Value low_bits = (matrix.start.address().bits_as(Type::kI64) | (matrix.ld * bytes)).to(Type::kI32);
   const Value ragged = min(matrix.size[along], tile.size(along)) % widest;
-  tile.kernel().if_else(((low_bits & 15) | ragged) == 0, [&] { with(widest); }, [&] { with(1); });
+  const int lines = std::gcd(tile.size(across), std::max(1, kEntriesAtOnce * threads / tile.size(along)));
+  k.if_else(((low_bits & 15) | ragged) == 0, [&] { with(matrix, tile, widest); },
+            [&] {
+              k.loop(0, k.constant(Type::kI32, tile.size(across)), lines, [&](const Value& first) {
+                with(across == kRows ? matrix.from(first, 0) : matrix.from(0, first),
+                     tile.slice(across, first, lines), 1);
+              });
+            });
 }
 
 }  // namespace
@@ -103,7 +116,9 @@ void copy_runs_async(const StoredTile& to, const GlobalMatrix& from, int threads
 }
 
 void copy_async(const StoredTile& to, const GlobalMatrix& from, int threads) {
-  with_widest_runs(from, to, [&](int run) { copy_runs_async(to, from, threads, run, to.kernel().thread()); });
+  with_widest_runs(from, to, threads, [&](const GlobalMatrix& matrix, const StoredTile& tile, int run) {
+    copy_runs_async(tile, matrix, threads, run, to.kernel().thread());
+  });
 }
 
 void prefetch(const GlobalMatrix& matrix, int rows, int columns) {
@@ -114,8 +129,9 @@ void prefetch(const GlobalMatrix& matrix, int rows, int columns) {
 }
 
 void copy(const GlobalMatrix& to, const StoredTile& from, int threads) {
-  with_widest_runs(to, from,
-                   [&](int run) { store_runs(to, load(from, coalesced(to, from, threads, run)), run); });
+  with_widest_runs(to, from, threads, [&](const GlobalMatrix& matrix, const StoredTile& tile, int run) {
+    store_runs(matrix, load(tile, coalesced(matrix, tile, threads, run)), run);
+  });
 }
 
 }  // namespace qrjit::codegen

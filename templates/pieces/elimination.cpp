@@ -165,9 +165,13 @@ void Elimination::hold(const Inputs& inputs) const {
             role == int{kTop}, [&] { take(inputs.top(whole)); }, [&] { take(inputs.top(whole.t()).t()); });
       });
 
-  const auto publish = [&](int b, const Tile& piece, int half) {
-    store(pivots_.next(role).slice(kRows, b * band, band).slice(kColumns, -half * kStep, kPiece), piece,
-          (column_index(k_, layout) & kStep) == half * kStep);
+  const auto publish = [&](int half) {
+    k_.if_then((layout.origin(k_)[kColumns] & kStep) == half * kStep, [&] {
+      for (int b = 0; b < bands; ++b) {
+        store(pivots_.next(role).slice(kRows, b * band, band).slice(kColumns, -half * kStep, kPiece),
+              *held[b * pieces]);
+      }
+    });
   };
   // Each of the top's squares takes the other's left factor as its right one.
   const StoredTile lefts = factors_.next(role);
@@ -176,7 +180,7 @@ void Elimination::hold(const Inputs& inputs) const {
 
   // All sources have been read before anything is written.
   meeting_.sync();
-  for (int b = 0; b < bands; ++b) publish(b, *held[b * pieces], 0);
+  publish(0);
   meeting_.sync();
   k_.loop(0, k_.constant(Type::kI32, width_), kPiece, [&](const Value& first) {
     for (int half = 0; half < 2; ++half) {
@@ -203,7 +207,7 @@ void Elimination::hold(const Inputs& inputs) const {
         }
       };
       update(half, half + 1);
-      for (int b = 0; b < bands; ++b) publish(b, *held[b * pieces], 1 - half);
+      publish(1 - half);
       meeting_.sync();
       update(half + 1, std::min(pieces, 4));
       if (pieces > 4) k_.if_then(first < width_ - 4 * kPiece, [&] { update(4, pieces); });

@@ -58,21 +58,26 @@ void GramPass::find_first_tail(const Inputs& inputs) const {
 
 // Where a tail turned out to be zero, the reflection only negated a row. LAPACK makes none.
 void GramPass::undo_idle_reflections() const {
-  const Group group(k_, width_ / 16);
-  const Layout layout = group.fragments(width_, width_);
   sync_block(k_);
-  group.only(0, [&] {
-    const Tile row = row_index(k_, layout);
-    const Tile column = column_index(k_, layout);
-    const Tile is_nonzero = load(packed().t(), layout) != 0;
-    const Tile in_tail = is_nonzero & ((column > row) | (gather(fillings_, column) == int{kAlsoBelow}));
-    const Tile taus = gather(elimination_.taus(), row);
-    const Tile is_idle = (reduce(in_tail.to(Type::kI32), kColumns, std::bit_or<>()) == 0) & (taus != 0);
+  k_.loop(warp_index(k_), width_, k_.warps(), [&](const Value& j) {
+    const auto for_own = [&](const std::function<void(const Value& i)>& body) {
+      for (int first = 0; first < width_; first += 32) body(first + lane_index(k_) % width_);
+    };
+    Value has_tail = false;
+    for_own([&](const Value& i) {
+      has_tail = has_tail | ((packed().address({i, j}).load() != 0) &
+                             ((i > j) | ((fillings_ + i).load() == int{kAlsoBelow})));
+    });
+    const Pointer tau = elimination_.taus() + j;
+    const Value is_idle = (!any_lane(has_tail)) & (tau.load() != 0) & (lane_index(k_) < width_);
     sync_warp(k_);
-    store(triangle(), -load(triangle(), layout), is_idle & (column >= row));
-    for_each([&](const Value& j,
-                 const Value& its) { store_if(its, elimination_.taus() + j, {k_.constant(Type::kF64, 0)}); },
-             row, is_idle);
+    k_.if_then(is_idle, [&] {
+      for_own([&](const Value& i) {
+        const Pointer entry = triangle().address({j, i});
+        store_if(i >= j, entry, {-entry.load()});
+      });
+      store_if(lane_index(k_) == 0, tau, {k_.constant(Type::kF64, 0)});
+    });
   });
   sync_block(k_);
 }

@@ -1,5 +1,5 @@
 // Column j of T is (e_j - T V'v_j) tau_j, and so is each block of columns, with a block of T in place of tau.
-// Rows do not depend on each other.
+// Rows do not depend on each other. Finished columns take the place of V'V's.
 
 #include "templates/pieces/t_factor.h"
 
@@ -55,15 +55,18 @@ void store_t_factor(const Group& group, const StoredTile& t, const StoredTile& p
   group.sync();
 
   const Layout layout = group.fragments(width, kBlock);
-  std::vector<Tile> solved;
-  for (int j = 0; j < width; j += kBlock) {
-    Tile rest = (row_index(k, layout) == column_index(k, layout) + j).to(Type::kF64);
-    for (int i = 0; i < j; i += kBlock)
-      rest = dot_onto(rest, -solved[i / kBlock], products.slice(kRows, i, kBlock).slice(kColumns, j, kBlock));
-    solved.push_back(
-        dot(rest, products.slice(kRows, j, kBlock).slice(kColumns, j, kBlock), Entries::kUpperBlocks));
-    store(t.slice(kColumns, j, kBlock), solved.back());
-  }
+  const auto columns = [&](const Value& first) { return products.slice(kColumns, first, kBlock); };
+  k.loop(0, k.constant(Type::kI32, width), kBlock, [&](const Value& j) {
+    const TileVariable rest((row_index(k, layout) == column_index(k, layout) + j).to(Type::kF64));
+    k.loop(0, j, kBlock, [&](const Value& i) {
+      rest.set(dot_onto(*rest, -load(columns(i), layout).to(Type::kF64), columns(j).slice(kRows, i, kBlock)));
+    });
+    const Tile solved = dot(*rest, columns(j).slice(kRows, j, kBlock), Entries::kUpperBlocks);
+    store(t.slice(kColumns, j, kBlock), solved);
+    group.sync();
+    store(columns(j), solved);
+    sync_warp(k);
+  });
 }
 
 }  // namespace qrjit::templates
