@@ -48,8 +48,9 @@ struct Schedule {
   int64_t zeroed_bytes = 0;     // This prefix of the workspace is cleared before the first launch.
   // A composition moves the cleared prefix and the rest apart, so no one argument may reach into both.
 
-  bool uses_halves = false;    // Whether any product is in split FP16, with no guard.
-  bool has_residuals = false;  // Whether least squares writes to kResiduals, unless that is null.
+  bool uses_halves = false;      // Whether any product is in split FP16, with no guard.
+  bool scales_by_norms = false;  // Whether all those scale a column by its norm, and not its largest entry.
+  bool has_residuals = false;    // Whether least squares writes to kResiduals, unless that is null.
 };
 
 }  // namespace qrjit::templates

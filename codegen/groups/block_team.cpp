@@ -48,8 +48,7 @@ void BlockTeam::sync() const {
 BlockTeam::Room BlockTeam::allocate(Type element, int count) const {
   const Pointer parts = allocate_shared(k_, element, count * group_.count());
   const int spare = count % (blocks_ * run_of(element)) == 0 ? 0 : blocks_ * run_of(element);
-  return {parts, parts + group_.index() * count,
-          allocate_shared(k_, element, is_cluster() ? count + spare : 0), count};
+  return {parts, allocate_shared(k_, element, is_cluster() ? count + spare : 0), count};
 }
 
 void BlockTeam::for_positions(int count, const std::function<void(const Value&)>& body) const {
@@ -89,23 +88,32 @@ void BlockTeam::exchange(const Room& room, const Combine& combine) const {
   const Value owned = first_of(rank_ + 1) - first_of(rank_);
   const ByteBarrier parts(barriers_);
   const ByteBarrier totals(barriers_ + 1);
+  // A block's mail to itself would cross the cluster's network too. It can keep that if the same threads
+  // write and read it.
+  const bool keeps_own = positions % (blocks_ * k_.threads()) == 0;
+  const int senders = blocks_ - (keeps_own ? 1 : 0);
   k_.if_then(k_.thread() == 0, [&] {
-    parts.expect(owned * (16 * blocks_));
-    totals.expect(16 * positions);
+    parts.expect(owned * (16 * senders));
+    totals.expect(16 * (keeps_own ? positions - most : positions));
   });
   for_positions(positions, [&](const Value& position) {
     const Value owner = position * blocks_ / positions;
-    parts.send(owner, room.inbox + (rank_ * most + position - first_of(owner)) * run,
-               to_words(own_part(position)));
+    const Pointer to = room.inbox + (rank_ * most + position - first_of(owner)) * run;
+    const Values part = own_part(position);
+    k_.if_else(
+        keeps_own ? owner == rank_ : Value(false), [&] { to.store(part); },
+        [&] { parts.send(owner, to, to_words(part)); });
   });
   parts.wait(*phase_);
   for_positions(most, [&](const Value& i) {
     k_.if_then(positions % blocks_ == 0 ? Value(true) : i < owned, [&] {
-      const Values total = to_words(combine_runs(room.inbox + i * run, blocks_, most * run, combine));
-      for (int turn = 1; turn <= blocks_; ++turn)
-        totals.send((rank_ + turn) % blocks_, room.totals + (first_of(rank_) + i) * run, total);
+      const Values total = combine_runs(room.inbox + i * run, blocks_, most * run, combine);
+      const Pointer to = room.totals + (first_of(rank_) + i) * run;
+      for (int turn = 1; turn <= senders; ++turn) totals.send((rank_ + turn) % blocks_, to, to_words(total));
+      if (keeps_own) to.store(total);
     });
   });
+  if (keeps_own) sync_block(k_);
   totals.wait(*phase_);
   phase_.set(*phase_ ^ 1);
 }
@@ -117,9 +125,9 @@ Tile BlockTeam::reduce(const Room& room, const Tile& tile, const Combine& combin
   const Value mine = k_.thread() % group_.threads() * run;
   const bool trades = blocks_ == 1 && group_.count() == 2;
   if (!trades) sync_block(k_);
-  const Pointer own = trades ? room.totals + (group_.index() ^ *phase_) * room.count : room.own;
+  const Pointer to = trades ? room.totals + (group_.index() ^ *phase_) * room.count : own(room);
   for (int i = 0; i < std::ssize(entries); i += run)
-    (own + mine + i * group_.threads()).store(Values(entries.begin() + i, entries.begin() + i + run));
+    (to + mine + i * group_.threads()).store(Values(entries.begin() + i, entries.begin() + i + run));
   sync_block(k_);
   if (blocks_ > 1) exchange(room, combine);
   if (trades) phase_.set(*phase_ ^ 1);

@@ -24,11 +24,12 @@ class BlockTeam {
   // Shared memory for a reduction of `count` elements, of at least 16 bytes for each block.
   struct Room {
     Pointer totals;  // Also the first group's part.
-    Pointer own;     // The part of the thread's group.
     Pointer inbox;
     int count;
   };
   Room allocate(Type element, int count) const;
+  // The part of the thread's group.
+  Pointer own(const Room& room) const { return room.totals + group_.index() * room.count; }
 
   // Combines the parts that the groups have just stored. It begins with a block barrier.
   void reduce(const Room& room, const Combine& combine) const;

@@ -1,6 +1,5 @@
 #include "templates/blocked/job.h"
 
-#include "codegen/primitives/overlap.h"
 #include "templates/pieces/embedding.h"
 
 namespace qrjit::templates {
@@ -48,9 +47,7 @@ Job::Job(Kernel& kernel, const Problem& problem, const BlockedGeometry& geometry
       ring_barriers(k, std::max(2, shape.ring_buffers)),
       passes_offset_(geometry.passes_offset),
       matrix_(k.block() / parameters.team),
-      state_(parameters.states + matrix_ * parameters.state_words) {
-  if (has_clusters(k.isa())) wait_for_previous_kernel(k);
-}
+      state_(parameters.states + matrix_ * parameters.state_words) {}
 
 Value Job::panels_in(const Value& block) const {
   return max(min(panels() - block * shape.block_panels, shape.block_panels), 0);

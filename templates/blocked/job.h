@@ -45,7 +45,7 @@ class Job {
   Job(Kernel& kernel, const Problem& problem, const BlockedGeometry& geometry);
 
   Value is_selected() const {
-    return !parameters.selection.skips(parameters.selection.any_marked(), matrix_);
+    return !parameters.selection.skips(parameters.selection.wait_for_marks(), matrix_);
   }
   Value panels() const { return ceil_div(parameters.reflectors, shape.panel_columns); }
   Value blocks() const { return ceil_div(panels(), shape.block_panels); }

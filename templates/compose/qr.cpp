@@ -82,6 +82,7 @@ Schedule with_room_for_signs(const Problem& problem, const Planner& make) {
   sequence.add(own, {{Kind::kTau, sequence.temporary(part.tau_stride)}});
   Schedule whole = sequence.finish();
   whole.uses_halves = own.uses_halves;
+  whole.scales_by_norms = own.scales_by_norms;
   return whole;
 }
 

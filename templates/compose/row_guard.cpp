@@ -2,6 +2,9 @@
 // column_exponent(). Where rows fall in size, the first row's norm bounds each of those entries, and the
 // lightest row is the last that is not zero. So two rows settle most matrices. A small matrix that they leave
 // in doubt is read whole, and a large one is marked.
+//
+// Where columns are scaled by their norms, the error is about 2^-(25 + kNormExponent) of the matrix's norm.
+// That is far less for a tall matrix, and a third row bounds it well enough.
 
 #include "templates/compose/row_guard.h"
 
@@ -26,6 +29,8 @@ constexpr int kSafeOctaves = 7;
 constexpr int64_t kMaxRowsReadWhole = 1024;
 constexpr int64_t kMaxColumnsReadWhole = 4096;
 constexpr int kLoadsTogether = 8;
+// The third row is this far down.
+constexpr int kHeavyShare = 8;
 // The marks begin with a word for each block of the marking kernel, which says whether it has marked any. So
 // nothing has to be zero before, and that kernel can clear the workspace for the others.
 constexpr int kMarkingBlocks = 256;
@@ -117,7 +122,16 @@ Value squares_of_largest(const Crew& crew, const Entries& a) {
   return crew.reduce({*sum}, std::plus<>())[0];
 }
 
-Value needs_mark(const Crew& crew, const MarkParameters& p, const Entries& a) {
+Value needs_mark_by_norm(const Crew& crew, const MarkParameters& p, const Entries& a) {
+  Kernel& k = crew.kernel();
+  const Value heavy = p.m / kHeavyShare;
+  const Values rows = row_squares(crew, a, {k.constant(Type::kI32, 0), p.m - 1, heavy});
+  const Value squares = max(rows[0], rows[2]) * heavy.to(Type::kF64) + rows[2] * (p.m - heavy).to(Type::kF64);
+  return last_squares(crew, a, rows[0], rows[1]) <
+         squares * std::ldexp(1.0, -2 * (kNormExponent + kSafeOctaves));
+}
+
+Value needs_mark_by_largest(const Crew& crew, const MarkParameters& p, const Entries& a) {
   Kernel& k = crew.kernel();
   const Values ends = row_squares(crew, a, {k.constant(Type::kI32, 0), p.m - 1});
   const Value lightest = last_squares(crew, a, ends[0], ends[1]);
@@ -128,12 +142,13 @@ Value needs_mark(const Crew& crew, const MarkParameters& p, const Entries& a) {
   return *is_marked;
 }
 
-void mark_matrices(Kernel& k, const Problem& problem, int crew_warps) {
+void mark_matrices(Kernel& k, const Problem& problem, int crew_warps, bool by_norms) {
   const MarkParameters p(Signature(k), problem, 0);
   if (has_clusters(k.isa())) {
     release_next_kernel(k);
     wait_for_previous_kernel(k);
   }
+  const auto needs_mark = by_norms ? needs_mark_by_norm : needs_mark_by_largest;
   const Crew crew(k, 32 * crew_warps);
   const Variable any(k, false);
   k.loop((k.block() * crew.count() + crew.index()).to(Type::kI64), p.batch, k.blocks() * crew.count(),
@@ -201,7 +216,9 @@ Schedule guard_rows(const Problem& problem, const std::function<Schedule(const P
     part.full_range = full_range;
     sequence.add(make(part), {});
   }
-  return sequence.finish();
+  Schedule whole = sequence.finish();
+  whole.scales_by_norms = plain.scales_by_norms;
+  return whole;
 }
 
 Schedule with_row_marks(const Problem& problem, const Gpu& gpu, Schedule schedule) {
@@ -213,6 +230,7 @@ Schedule with_row_marks(const Problem& problem, const Gpu& gpu, Schedule schedul
   // A warp is enough for a narrow matrix.
   const int crew_warps = problem.n <= 128 ? 1 : problem.n <= 512 ? 8 : 16;
   const int crews = crew_warps == 1 ? 16 : 1;
+  const bool by_norms = schedule.scales_by_norms;
   Launch marking{
       .kernel = static_cast<int>(schedule.kernels.size()),
       .blocks = static_cast<uint32_t>(std::min<int64_t>(kMarkingBlocks, ceil_div(problem.batch, crews))),
@@ -221,11 +239,12 @@ Schedule with_row_marks(const Problem& problem, const Gpu& gpu, Schedule schedul
                                                    schedule.zeroed_bytes);
   schedule.launches.insert(schedule.launches.begin(), marking);
   schedule.kernels.push_back({.name = std::string(problem.complex ? "mark_complex_rows_" : "mark_rows_") +
-                                      storage_letter(problem.a) + "_l" + std::to_string(32 * crew_warps),
+                                      storage_letter(problem.a) + "_l" + std::to_string(32 * crew_warps) +
+                                      (by_norms ? "_by_norms" : ""),
                               .isa = gpu.isa,
                               .threads = 32 * crew_warps * crews,
                               .smem_bytes = 1024,
-                              .body = [=](Kernel& k) { mark_matrices(k, problem, crew_warps); }});
+                              .body = [=](Kernel& k) { mark_matrices(k, problem, crew_warps, by_norms); }});
   const int64_t start = round_up(schedule.workspace_bytes, 256);
   for (Launch& launch : schedule.launches) {
     for (Argument& argument : launch.arguments) {

@@ -12,6 +12,8 @@ namespace qrjit::templates {
 // The power of two at which a column's largest entry is put. It keeps twice the norm, which bounds V'c and
 // T'V'c, below FP16's 2^16.
 int column_exponent(int64_t rows);
+// The same for its norm.
+inline constexpr int kNormExponent = 13;
 
 // Which matrices a launch takes.
 class Selection {

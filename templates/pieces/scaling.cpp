@@ -1,14 +1,28 @@
 #include "templates/pieces/scaling.h"
 
 namespace qrjit::templates {
+namespace {
 
-ColumnScale::ColumnScale(const Value& largest, const Value& exponent) {
-  const Type type = largest.type();
+Value biased_exponent(const Value& x) {
+  return (x.bits_as(integer_like(x.type())) >> traits(x.type()).fraction_bits).to(Type::kI32);
+}
+
+}  // namespace
+
+ColumnScale::ColumnScale(Type type, const Value& wanted_shift) {
   const int bias = traits(type).exponent_bias;
-  const Value biased = (largest.bits_as(integer_like(type)) >> traits(type).fraction_bits).to(Type::kI32);
-  const Value shift = max(min(exponent + bias - biased, bias - 1), 1 - bias);
+  const Value shift = max(min(wanted_shift, bias - 1), 1 - bias);
   factor = power_of_two(shift, type);
   inverse = power_of_two(-shift, type);
+}
+
+ColumnScale::ColumnScale(const Value& largest, const Value& exponent)
+    : ColumnScale(largest.type(),
+                  exponent + traits(largest.type()).exponent_bias - biased_exponent(largest)) {}
+
+ColumnScale ColumnScale::of_norm(const Value& squares, int exponent) {
+  return {Type::kF32,
+          exponent + (traits(Type::kF64).exponent_bias + 1) / 2 - (biased_exponent(squares) + 1) / 2};
 }
 
 Value largest_magnitude(const Values& values) {

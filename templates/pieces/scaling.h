@@ -11,9 +11,14 @@ struct ColumnScale {
   // Brings `largest`, the column's largest magnitude, into [2^exponent, 2^(exponent + 1)), or as near as a
   // factor whose inverse is a normal number can. `exponent` is at least 1.
   ColumnScale(const Value& largest, const Value& exponent);
+  // The same for the norm of an FP32 column, from its square in FP64.
+  static ColumnScale of_norm(const Value& squares, int exponent);
 
   Value factor;
   Value inverse;
+
+ private:
+  ColumnScale(Type type, const Value& wanted_shift);
 };
 
 // Ignores NaN, which needs no scaling to show in the result.

@@ -29,6 +29,7 @@ WideGram::WideGram(const WideWorker& worker)
 
 void WideGram::multiply(const Value& begin, const Value& end, const Value& top) const {
   const Group warp(k_, 1);
+  const Pointer part = worker_.team.own(room_);
   const Value own = warp.index() % kBands;
   const Value takes_third = own / 2 == worker_.group.index();
   const auto band_at = [&](int distance) { return (own + (kBands - distance)) % kBands; };
@@ -63,13 +64,12 @@ void WideGram::multiply(const Value& begin, const Value& end, const Value& top) 
     if_taken(distance, [&] {
       const Value other = band_at(distance);
       k_.if_else(
-          distance == 0 ? Value(true) : own > other,
-          [&] { store(block(room_.own, own, other), *sums[distance]); },
-          [&] { store(block(room_.own, other, own).t(), *sums[distance]); });
+          distance == 0 ? Value(true) : own > other, [&] { store(block(part, own, other), *sums[distance]); },
+          [&] { store(block(part, other, own).t(), *sums[distance]); });
     });
   }
   const Tile filled = reduce((*is_filled).to(Type::kI32), kColumns, std::bit_or<>()).to(Type::kF64);
-  scatter(room_.own + kTriangleElements + own * kBand, row_index(k_, filled.layout()), filled);
+  scatter(part + kTriangleElements + own * kBand, row_index(k_, filled.layout()), filled);
 }
 
 Tile WideGram::total(const Layout& layout) const {

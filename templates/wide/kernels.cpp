@@ -18,18 +18,32 @@ namespace {
 
 constexpr int kWidth = WideGeometry::kWidth;
 
-// Brings each column into FP16's range.
-void scale_columns(const WideWorker& worker, const WideStrip& strip) {
+// A warpgroup's part of its columns' squares. Only their sum is converted to FP64, so they are scaled first.
+Tile squares_of(const WideStrip& strip) {
   std::vector<Tile> tiles;
   for (const TileVariable& tile : strip) tiles.push_back(*tile);
-  const Tile column = row_index(worker.k, worker.layout);
-  scatter(worker.column_room.own, column, reduce(map_entries(tiles, largest_magnitude), kColumns, max));
-  worker.team.reduce(worker.column_room, max);
+  const Tile largest = reduce(map_entries(tiles, largest_magnitude), kColumns, max);
+  const Tile factor = map([](const Value& x) { return ColumnScale(x, 1).factor; }, largest);
+  const Tile inverse = map([](const Value& x) { return ColumnScale(x, 1).inverse.to(Type::kF64); }, largest);
+  Tile sums = Tile::filled(largest.kernel(), largest.layout().shortened(kColumns, 8), Type::kF32, 0);
+  for (const Tile& tile : tiles) {
+    const Tile scaled = tile * factor;
+    for (int first = 0; first < kWidth; first += 8)
+      sums = map(codegen::fma, scaled.slice(kColumns, first, 8), scaled.slice(kColumns, first, 8), sums);
+  }
+  return broadcast(reduce(sums, kColumns, std::plus<>()), kColumns, largest.layout()).to(Type::kF64) *
+         (inverse * inverse);
+}
 
-  const Tile largest = gather(worker.column_room.totals, column);
+// Brings each column into FP16's range.
+void scale_columns(const WideWorker& worker, const WideStrip& strip) {
+  const Tile column = row_index(worker.k, worker.layout);
+  scatter(worker.team.own(worker.column_room), column, squares_of(strip));
+  worker.team.reduce(worker.column_room, std::plus<>());
+
+  const Tile squares = gather(worker.column_room.totals, column);
   const auto part_of_scale = [&](Value ColumnScale::*part) {
-    return map([&](const Value& x) { return ColumnScale(x, worker.parameters.scale_exponent).*part; },
-               largest);
+    return map([&](const Value& x) { return ColumnScale::of_norm(x, kNormExponent).*part; }, squares);
   };
   for (const TileVariable& tile : strip) tile.set(*tile * part_of_scale(&ColumnScale::factor));
   worker.group.only(0, [&] { scatter(worker.inverse_scales, column, part_of_scale(&ColumnScale::inverse)); });
@@ -62,14 +76,14 @@ Value panels_of(const WideWorker& worker, const WideTask& task) {
 
 void factor_wide_strips(const WideWorker& worker) {
   Kernel& k = worker.k;
-  worker.run([&](const WideTask& task) {
+  worker.run([&](const WideTask& task, const Value& published) {
     sync_block(k);
     WideStrip strip;
     for (int slot = 0; slot < worker.launch.geometry.slots; ++slot)
       strip.emplace_back(load(worker.arrived(worker.tile_in(slot)).t(), worker.layout));
     {
       const SharedScope scope(k);
-      const WideUpdate update(worker, task, min(task.strip, panels_of(worker, task)));
+      const WideUpdate update(worker, task, min(task.strip, panels_of(worker, task)), published);
       scale_columns(worker, strip);
       update.apply_to(strip);
     }
@@ -96,7 +110,7 @@ void factor_wide_strips(const WideWorker& worker) {
 
 void form_wide_strips_of_q(const WideWorker& worker) {
   Kernel& k = worker.k;
-  worker.run([&](const WideTask& task) {
+  worker.run([&](const WideTask& task, const Value& published) {
     worker.team.sync();
     const Tile above_diagonal = row_index(k, worker.layout) - column_index(k, worker.layout);
     Tile one = Tile::filled(k, worker.layout, Type::kF32, kHalvesScale);
@@ -109,7 +123,7 @@ void form_wide_strips_of_q(const WideWorker& worker) {
       const Value distance = (worker.in_strip(worker.tile_in(slot)) - task.strip) * kWidth;
       strip.emplace_back(where(above_diagonal == distance, one, 0));
     }
-    WideUpdate(worker, task, min(task.strip + 1, panels_of(worker, task))).apply_to(strip);
+    WideUpdate(worker, task, min(task.strip + 1, panels_of(worker, task)), published).apply_to(strip);
     worker.draw([&] {
       sync_block(k);
       for (int slot = 0; slot < std::ssize(strip); ++slot)

@@ -61,8 +61,12 @@ class WidePanel::Passes {
             has_t.set((*begin_ == 0) & (accepted == reflectors_));
             k_.if_then(stands, [&] {
               take_taus();
-              take_squares(*has_t);
-              multiply(publishes_ & (accepted == reflectors_));
+              // In opposite orders, so that one warpgroup has the tensor cores while the other needs none.
+              k_.loop(0, k_.constant(Type::kI32, 2), 1, [&](const Value& turn) {
+                k_.if_else(
+                    turn != group_.index(), [&] { take_squares(*has_t); },
+                    [&] { multiply(publishes_ & (accepted == reflectors_)); });
+              });
             });
             begin_.set(where(stands, *end_, *begin_));
             end_.set(where(stands, reflectors_, accepted));
@@ -72,7 +76,7 @@ class WidePanel::Passes {
       return (*begin_ < reflectors_) | (publishes_ & !*has_t);
     });
     k_.if_then(publishes_ & (k_.thread() == k_.threads() - 1),
-               [&] { add_release(worker_.arrivals(task_), 1); });
+               [&] { add_release(worker_.arrivals(task_.matrix), 1); });
   }
 
  private:
@@ -81,7 +85,7 @@ class WidePanel::Passes {
     const StoredTile products = top_.contiguous_axis() == kColumns ? top_ : top_.t();
     k_.if_then(makes_t_ & (group_.index() == 1), [&] {
       store(products.t(), gram_.total(worker_.layout));
-      store_t_factor(group_, worker_.t(task_, task_.strip), products, taus_, reflectors_);
+      store_t_factor(group_, worker_.t(task_), products, taus_, reflectors_);
     });
   }
 
@@ -129,8 +133,7 @@ class WidePanel::Passes {
             [&](const Value& first) {
               k_.if_then(holds_top_ | (*end_ < reflectors_), [&] { take_top(layout, first, has_t); });
               k_.if_then(makes_t_ & has_t, [&] {
-                store(worker_.t(task_, task_.strip).slice(kColumns, first, kColumnsAtOnce),
-                      pass_.t(layout, {0, first}));
+                store(worker_.t(task_).slice(kColumns, first, kColumnsAtOnce), pass_.t(layout, {0, first}));
               });
             });
   }
@@ -153,7 +156,7 @@ class WidePanel::Passes {
       store(in_h, h);
       k_.if_then(is_done & publishes_, [&] {
         const Tile v = where(column < reflectors_, where(row > column, h, (row == column).to(Type::kF32)), 0);
-        store(part(worker_.v(task_, task_.strip, first_tile_)), v);
+        store(part(worker_.v(task_, first_tile_)), v);
         k_.if_then(!has_t, [&] { store(part(top_), v); });
       });
     });
@@ -165,7 +168,7 @@ class WidePanel::Passes {
       const StoredTile rows = worker_.leaving(tile);
       const Tile v = dot(load(rows, worker_.layout).to(Type::kF64), pass_.packed(), Entries::kUpperTriangle)
                          .to(Type::kF32);
-      k_.if_then(publishes, [&] { store(worker_.v(task_, task_.strip, tile), v); });
+      k_.if_then(publishes, [&] { store(worker_.v(task_, tile), v); });
       store(rows, v);
     });
   }

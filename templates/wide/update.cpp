@@ -28,8 +28,13 @@ void WideUpdate::apply(const Value& panel, const WideStrip& strip) const {
 
   const Tile zero = Tile::filled(k_, worker_.layout, Type::kF32, 0);
   const TileVariable w(zero);
+  // Registers are scarcest here. So the buffer of the last panel's last tile is refilled only if this one
+  // needs it.
+  const bool needs_every_buffer = std::ssize(strip) + 1 == feed_depth(worker_.launch.geometry);
   for_tiles([&](const TileVariable& c, const Value& place) {
-    w.set(dot_add(*w, 1, *c, feed_.wait(place), [&] { k_.if_then(place == 1, [&] { refill(); }); }));
+    w.set(dot_add(*w, 1, *c, feed_.wait(place), [&] {
+      if (needs_every_buffer) k_.if_then(place == 1, [&] { refill(); });
+    }));
   });
   const StoredTile t = feed_.wait(0);
   const Tile own = dot_add(zero, 1, *w, worker_.launch.forms_q ? t.t() : t, [&] { refill(); });
@@ -44,7 +49,8 @@ void WideUpdate::apply(const Value& panel, const WideStrip& strip) const {
   });
 }
 
-WideUpdate::WideUpdate(const WideWorker& worker, const WideTask& task, const Value& panels)
+WideUpdate::WideUpdate(const WideWorker& worker, const WideTask& task, const Value& panels,
+                       const Value& published)
     : k_(worker.k),
       worker_(worker),
       task_(task),
@@ -52,30 +58,18 @@ WideUpdate::WideUpdate(const WideWorker& worker, const WideTask& task, const Val
       end_tile_(worker.first_from(worker.row_tiles())),
       room_(worker.team.allocate(Type::kF32, WideGeometry::kTileElements)),
       feed_(worker.feed.with_buffers(feed_buffers(worker))),
-      published_(k_, 0),
+      published_(min(published, panels)),
       turn_(k_, 0),
       tile_(k_, -1) {
   fence_async_proxy(k_);
   sync_block(k_);
-  feed_.in_first_warp([&] {
-    k_.if_then(panels > 0, [&] { poll(); });
-    fetch_more();
-  });
+  refill();
 }
 
 void WideUpdate::apply_to(const WideStrip& strip) const {
   k_.loop(0, panels_, 1, [&](const Value& turn) {
     worker_.group.sync();
-    feed_.in_first_warp([&] {
-      const Value last = min(turn + 1, panels_ - 1);
-      k_.if_then(!is_published(last), [&] {
-        k_.repeat([&] {
-          poll();
-          fetch_more();
-          return !is_published(turn);
-        });
-      });
-    });
+    if (!worker_.launch.forms_q) feed_.in_first_warp([&] { wait_for_panel(turn); });
     apply(panel_at(turn), strip);
   });
 }
@@ -92,11 +86,15 @@ Value WideUpdate::first_tile(const Value& panel) const {
 
 Value WideUpdate::is_published(const Value& turn) const { return turn < *published_; }
 
-// Each block of a team adds one to the count for each panel.
-void WideUpdate::poll() const {
-  if (worker_.launch.forms_q) return published_.set(panels_);
-  published_.set(min(uniform(load_acquire(worker_.arrivals(task_))) / worker_.team.blocks(), panels_));
-  fence_async_proxy(k_, Space::kGlobal);
+// It also looks once whether the next has come.
+void WideUpdate::wait_for_panel(const Value& turn) const {
+  k_.if_then(!is_published(min(turn + 1, panels_ - 1)), [&] {
+    k_.repeat([&] {
+      published_.set(min(worker_.published_panels(task_.matrix), panels_));
+      fetch_more();
+      return !is_published(turn);
+    });
+  });
 }
 
 void WideUpdate::fetch_more() const {
@@ -104,8 +102,8 @@ void WideUpdate::fetch_more() const {
               [&] {
                 const Value panel = panel_at(*turn_);
                 const Value is_t = *tile_ < 0;
-                const StoredTile t = worker_.t(task_, panel);
-                feed_.fetch(t.next(where(is_t, 0, worker_.in_strip(*tile_) - panel + 1)).address({0, 0}));
+                feed_.fetch(worker_.published(task_, panel, where(is_t, panel - 1, worker_.in_strip(*tile_)))
+                                .address({0, 0}));
                 const Value next = where(is_t, first_tile(panel), *tile_ + WideGeometry::kGroups);
                 tile_.set(where(next < end_tile_, next, -1));
                 turn_.set(where(next < end_tile_, *turn_, *turn_ + 1));

@@ -12,7 +12,7 @@ using WideStrip = std::vector<TileVariable>;
 class WideUpdate {
  public:
   // Allocates over the worker's buffers, and starts to fetch. It has a block barrier.
-  WideUpdate(const WideWorker& worker, const WideTask& task, const Value& panels);
+  WideUpdate(const WideWorker& worker, const WideTask& task, const Value& panels, const Value& published);
 
   void apply_to(const WideStrip& strip) const;
 
@@ -21,7 +21,7 @@ class WideUpdate {
   Value panel_at(const Value& turn) const;
   Value first_tile(const Value& panel) const;
   Value is_published(const Value& turn) const;
-  void poll() const;
+  void wait_for_panel(const Value& turn) const;
   void fetch_more() const;
   void refill() const;
 

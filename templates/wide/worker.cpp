@@ -1,7 +1,5 @@
 #include "templates/wide/worker.h"
 
-#include "templates/size_class.h"
-
 namespace qrjit::templates {
 namespace {
 
@@ -44,8 +42,7 @@ WideParameters::WideParameters(Signature s, const WideLaunch& launch)
   output_rows = s.integer("output_rows", launch.writes_r() ? problem.r_rows() : problem.m);
   reflectors = s.integer("reflectors", reflector_count(problem));
   published_panels = s.integer("published_panels", geometry.published_panels);
-  published_tiles = s.integer("published_tiles", geometry.published_tiles(), Type::kI64);
-  scale_exponent = s.integer("scale_exponent", column_exponent(largest_of_class(problem).m));
+  published_tiles = s.integer("published_tiles", geometry.published_tiles());
   counters = s.pointer("counters", Type::kI32, {Kind::kWorkspace, launch.counters_offset_bytes});
   teams = s.pointer("teams", Type::kI32, {Kind::kWorkspace, launch.teams_offset_bytes});
   panels = s.pointer("panels", Type::kF32, {Kind::kWorkspace, launch.panels_offset_bytes});
@@ -59,13 +56,13 @@ WideWorker::WideWorker(Kernel& kernel, const WideLaunch& its_launch)
       layout(group.fragments(kWidth, kWidth)),
       feed(group, feed_depth(launch.geometry)),
       team(group, launch.geometry.team, mailroom()),
-      column_room(team.allocate(Type::kF32, kWidth)),
+      column_room(team.allocate(Type::kF64, kWidth)),
       inverse_scales(allocate_shared(k, Type::kF32, kWidth)),
       buffers_(allocate_shared(k, Type::kF32, 0)),
       any_marked_(parameters.selection.wait_for_marks()) {}
 
 // The first turn has nothing to write out, and the last nothing to fetch.
-void WideWorker::run(const std::function<void(const WideTask&)>& work) const {
+void WideWorker::run(const std::function<void(const WideTask&, const Value&)>& work) const {
   draw([] {});
   team.sync();
   const Variable matrix(k, 0);
@@ -78,13 +75,23 @@ void WideWorker::run(const std::function<void(const WideTask&)>& work) const {
         matrix.set(next.matrix);
         strip.set(next.strip);
         rows.set(next.rows);
-        wait_for_copies(k, 0);
         return next.matrix < parameters.batch;
       },
       [&] {
-        work({*matrix, *strip, *rows});
+        const Variable published(parameters.published_panels);
+        if (!launch.forms_q) feed.in_first_warp([&] { published.set(published_panels(*matrix)); });
+        wait_for_copies(k, 0);
+        work({*matrix, *strip, *rows}, *published);
       });
+  wait_for_copies(k, 0);
   team.sync();
+}
+
+// Each block of a team adds one to the count for each panel.
+Value WideWorker::published_panels(const Value& matrix) const {
+  const Value arrived = uniform(load_acquire(arrivals(matrix)));
+  fence_async_proxy(k, Space::kGlobal);
+  return arrived / team.blocks();
 }
 
 void WideWorker::draw(const Kernel::Body& meanwhile) const {
@@ -157,17 +164,14 @@ std::optional<Mailroom> WideWorker::mailroom() const {
                   team_words() + WideGeometry::kFirstBoxWord);
 }
 
-Pointer WideWorker::arrivals(const WideTask& task) const {
-  return parameters.counters + (task.matrix + 1) * WideGeometry::kCounterWords;
+Pointer WideWorker::arrivals(const Value& matrix) const {
+  return parameters.counters + (matrix + 1) * WideGeometry::kCounterWords;
 }
 
-StoredTile WideWorker::t(const WideTask& task, const Value& panel) const {
+StoredTile WideWorker::published(const WideTask& task, const Value& panel, const Value& tile_of_strip) const {
   return StoredTile(parameters.panels, kWidth, kWidth, Format::kHalves)
-      .next(task.matrix * parameters.published_tiles + WideGeometry::first_tile_of(panel, row_tiles()));
-}
-
-StoredTile WideWorker::v(const WideTask& task, const Value& panel, const Value& tile) const {
-  return t(task, panel).next(in_strip(tile) - panel + 1);
+      .next(task.matrix * parameters.published_tiles + WideGeometry::first_tile_of(panel, row_tiles()) +
+            (tile_of_strip - panel + 1));
 }
 
 }  // namespace qrjit::templates

@@ -32,7 +32,7 @@ struct WideParameters {
   MatrixBatch output;
   BatchStart tau;
   Value batch, window, strips;
-  Value m, n, output_rows, reflectors, published_panels, published_tiles, scale_exponent;
+  Value m, n, output_rows, reflectors, published_panels, published_tiles;
   Pointer counters, teams, panels;
 };
 
@@ -54,8 +54,8 @@ class WideWorker {
   WideWorker(Kernel& kernel, const WideLaunch& its_launch);
 
   // `work` finds its strip in the buffers, and leaves the result there. It must call draw(), and then
-  // team.sync().
-  void run(const std::function<void(const WideTask&)>& work) const;
+  // team.sync(). A warpgroup's first warp gets published_panels(), read while the strip was arriving.
+  void run(const std::function<void(const WideTask&, const Value& published)>& work) const;
   void draw(const Kernel::Body& meanwhile) const;
   // After that team.sync(), asks for the next strip to be brought to the L2 cache.
   void prefetch_drawn() const;
@@ -74,10 +74,16 @@ class WideWorker {
   StoredTile leaving(const Value& tile) const;
 
   Pointer team_words() const;
-  Pointer arrivals(const WideTask& task) const;
-  // A published panel's T, and the tile of its V that goes with a tile of the block.
-  StoredTile t(const WideTask& task, const Value& panel) const;
-  StoredTile v(const WideTask& task, const Value& panel, const Value& tile) const;
+  Pointer arrivals(const Value& matrix) const;
+  // The warp that asks may then fetch them.
+  Value published_panels(const Value& matrix) const;
+  // A tile of a published panel's V. Its T lies in the place of the tile above its first.
+  StoredTile published(const WideTask& task, const Value& panel, const Value& tile_of_strip) const;
+  // Of the task's own panel: T, and the tile of V that goes with a tile of the block.
+  StoredTile t(const WideTask& task) const { return published(task, task.strip, task.strip - 1); }
+  StoredTile v(const WideTask& task, const Value& tile) const {
+    return published(task, task.strip, in_strip(tile));
+  }
 
   Kernel& k;
   const WideLaunch& launch;

@@ -89,6 +89,22 @@ TEST(Fallbacks, SteeplyGradedRowsFareAsInLapack) {
   });
 }
 
+// A column that is scaled by its norm has more room below it than one that is scaled by its largest entry.
+TEST(Fallbacks, WideKeepsLighterRowsInHalves) {
+  const std::string request = "2x1100x130 config=wide:team=3";
+  const Problem problem = parse_request(request).problem;
+  const std::vector inputs = {with_light_rows(problem, 16, 9, 0), with_light_rows(problem, 27, 9, 0)};
+  const auto results = [&](const std::string& range) {
+    return factor(Plan(device(), problem, parse_request(request + range).options), inputs);
+  };
+  const std::vector<Factored> guarded = results("");
+  const std::vector<Factored> column = results(" range=column");
+  EXPECT_TRUE(guarded[0].same_bits(column[0]));
+  EXPECT_EQ(guarded[0].failure, "");
+  EXPECT_EQ(guarded[1].failure, "");
+  EXPECT_NE(column[1].failure, "");
+}
+
 TEST(Fallbacks, OnlyMatricesWithLightRowsTakeTheFullRange) {
   const std::string request = "2x96x64 config=strip:gram=0,panel_width=16,team=1,warps=4";
   const Problem problem = parse_request(request).problem;
