@@ -34,7 +34,7 @@ GridTeam::GridTeam(const Pointer& counters)
 
 void GridTeam::draw() const { ticket_.set(draw_for_block(tickets_, shared_ticket_)); }
 
-void GridTeam::finish(int amount) const {
+void GridTeam::finish(const Value& amount) const {
   sync_block(k_);
   k_.if_then(k_.thread() == 0, [&] { add_release(finished_, amount); });
 }
@@ -49,27 +49,28 @@ void GridTeam::wait(const Mark& mark) const {
 
 void GridTeam::phase(const Value& tasks, const Task& task) const { phase(tasks, task, nullptr); }
 
-void GridTeam::phase(const Value& tasks, const Task& task, const Kernel::Body& aside) const {
-  const auto do_part = [&](const Kernel::Body& part, int amount) {
-    const SharedScope scope(k_);
-    part();
-    finish(amount);
-  };
-  const Value end = *tasks_ + tasks;
+void GridTeam::phase(const Value& tasks, const Task& task, const Lead& lead) const {
+  const Value begin = *tasks_ + (lead ? 1 : 0);
+  const Value end = begin + tasks;
   k_.while_do([&] { return *ticket_ < end; },
               [&] {
-                const Value number = *ticket_ - *tasks_;
-                do_part(
+                const Value leads = lead ? *ticket_ < begin : Value(false);
+                wait();
+                k_.if_else(
+                    leads,
                     [&] {
-                      wait();
-                      task(number);
+                      const SharedScope scope(k_);
+                      lead([&] { finish(1); });
                     },
-                    1);
-                if (aside) k_.if_then(number == 0, [&] { do_part(aside, kAside); });
+                    [&] {
+                      const SharedScope scope(k_);
+                      task(*ticket_ - begin);
+                    });
+                finish(lead ? where(leads, kAside, 1) : Value(1));
                 draw();
               });
   tasks_.set(end);
-  if (aside) asides_.set(*asides_ + 1);
+  if (lead) asides_.set(*asides_ + 1);
 }
 
 void GridTeam::join() const { joined_.set(*asides_); }

@@ -24,8 +24,10 @@ class GridTeam {
 
   // A task's shared memory is its own.
   void phase(const Value& tasks, const Task& task) const;
-  // The same, but whoever has done the first task goes on to `aside`, beside later phases until join().
-  void phase(const Value& tasks, const Task& task, const Kernel::Body& aside) const;
+  // The same, with one more task ahead of those. That one calls `end_task`, and goes on as an aside, beside
+  // later phases until join().
+  using Lead = std::function<void(const Kernel::Body& end_task)>;
+  void phase(const Value& tasks, const Task& task, const Lead& lead) const;
   void join() const;
 
   // The phases so far.
@@ -38,7 +40,7 @@ class GridTeam {
   void wait() const { wait(mark()); }
 
  private:
-  void finish(int amount) const;
+  void finish(const Value& amount) const;
   void draw() const;
 
   Kernel& k_;

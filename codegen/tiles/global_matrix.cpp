@@ -121,6 +121,19 @@ void copy_async(const StoredTile& to, const GlobalMatrix& from, int threads) {
   });
 }
 
+void copy_entries_async(const StoredTile& to, const GlobalMatrix& from, const Value& first) {
+  if (from.contiguous_axis == kRows) return copy_entries_async(to.t(), from.t(), first);
+  Kernel& k = to.kernel();
+  const int columns = to.size(kColumns);
+  if (k.threads() % columns != 0) throw InternalError("a block must cover whole lines");
+  const Value column = k.thread() % columns;
+  k.loop(k.thread() / columns, to.size(kRows), k.threads() / columns, [&](const Value& row) {
+    const Value is_there = (min(row, column) >= first) & (row < from.size[kRows]) & (column < from.size[kColumns]);
+    copy_async(to.address({row, column}), from.from(row, column).start,
+               {.bytes = size_bytes(to.element()), .has_source = is_there});
+  });
+}
+
 void prefetch(const GlobalMatrix& matrix, int rows, int columns) {
   if (matrix.contiguous_axis == kRows) return prefetch(matrix.t(), columns, rows);
   const int run = 64 / size_bytes(matrix.start.element());

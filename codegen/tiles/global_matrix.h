@@ -41,6 +41,10 @@ void copy_runs_async(const StoredTile& to, const GlobalMatrix& from, int threads
 void copy_async(const StoredTile& to, const GlobalMatrix& from, int threads);
 void copy(const GlobalMatrix& to, const StoredTile& from, int threads);
 
+// As that copy_async(), by the whole block, but an entry at a time and in little code. The rows and the
+// columns before `first` read as zero too.
+void copy_entries_async(const StoredTile& to, const GlobalMatrix& from, const Value& first = 0);
+
 // Asks for a tile to be brought to the L2 cache, by the whole block.
 void prefetch(const GlobalMatrix& matrix, int rows, int columns);
 

@@ -65,7 +65,9 @@ class ComplexPass {
         growths_(allocate_shared(k_, Type::kF64, k_.threads())) {}
 
   Value run() const {
-    const NumberTile top(layout_, pass_.load_top(stacked_).to(Type::kF64).entries());
+    const TileVariable given(Tile::filled(k_, stacked_, pass_.tau.element(), 0));
+    pass_.with_top([&](const GlobalMatrix& source) { given.set(load(source, stacked_)); });
+    const NumberTile top(layout_, (*given).to(Type::kF64).entries());
     const NumberTile gram(layout_,
                           (load(pass_.top_gram, stacked_) + load(pass_.below_gram, stacked_)).entries());
     store_if(k_.thread() < order_, squares_ + c_, {where(c_ >= begin_, column_.squares, 0)});

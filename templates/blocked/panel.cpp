@@ -3,20 +3,17 @@
 #include "codegen/groups/stream.h"
 #include "codegen/tiles/dot.h"
 #include "templates/blocked/sharing.h"
+#include "templates/blocked/top.h"
 #include "templates/blocked/tsqr.h"
 #include "templates/pieces/embedding.h"
 #include "templates/pieces/scaling.h"
-#include "templates/pieces/t_factor.h"
 
 namespace qrjit::templates {
 namespace {
 
-// Runs a body on the matrix that holds the panel.
-using WithSource = std::function<void(const std::function<void(const GlobalMatrix&)>&)>;
-
 class Panel {
  public:
-  Panel(const Job& job, const Queue& queue, const Value& index, WithSource with_source)
+  Panel(const Job& job, const Queue& queue, const Value& index, WithMatrix with_source)
       : k_(job.k),
         job_(job),
         shape_(job.shape),
@@ -46,16 +43,14 @@ class Panel {
   }
 
   Value reflect() const {
-    const auto load_top = [&](const Layout& layout) {
-      const TileVariable entries(Tile::filled(k_, layout, shape_.element, 0));
-      with_source_([&](const GlobalMatrix& source) { entries.set(load(top(source), layout)); });
-      return *entries;
+    const WithMatrix with_top = [&](const auto& body) {
+      with_source_([&](const GlobalMatrix& source) { body(top(source)); });
     };
     return (shape_.parts == 1 ? reflect_from_gram
                               : reflect_from_complex_gram)({.state = job_.panel_state(),
                                                             .top_gram = job_.gram(0),
                                                             .below_gram = job_.gram(1),
-                                                            .load_top = load_top,
+                                                            .with_top = with_top,
                                                             .reflectors = job_.reflectors_in(index_),
                                                             .new_top = top(job_.h()),
                                                             .multiplier = job_.multiplier(),
@@ -83,7 +78,7 @@ class Panel {
                         stacked(v, shape_.parts));
         },
         [&] {
-          store(multiplier, load(job_.multiplier(), block_layout()));
+          store(multiplier, load(job_.multiplier(), block_layout(k_, width_, width_)));
           sync_block(k_);
         });
   }
@@ -93,51 +88,10 @@ class Panel {
              [&](const Value& row, const StoredTile&, const Tile& rows) { publish_rows(row, rows); });
   }
 
-  // With zeros above it, up to the block's first row.
-  void publish_top(const GlobalMatrix& source) const {
-    const Value place = index_ % shape_.block_panels;
-    const Tile v = v_top(source, Layout::runs(width_, width_, k_.threads(), 2));
-    store(job_.v(index_, first_, width_), v);
-    k_.loop(0, place, 1, [&](const Value& i) {
-      store(job_.v(index_, first_ - (i + 1) * width_, width_), Tile::filled(k_, v.layout(), v.type(), 0));
-    });
-  }
-
-  // Below the top, V is what the last Gram matrix was made of, times the multiplier if there is one.
-  void publish_t(const GlobalMatrix& source, bool has_multiplier) const {
-    const Value place = index_ % shape_.block_panels;
-    with_t(source, has_multiplier, job_.small_tile(index_ / shape_.block_panels, place, place), nullptr);
-  }
-
-  // Q = I - V T V', cut to the top's columns, is I + V M with M = -T V_top'.
-  void make_multiplier_for_q() const {
-    const StoredTile t = square();
-    with_t(job_.a(), false, t, [&](const Group& group, const StoredTile& v) {
-      const Layout layout = group.fragments(width_, width_);
-      group.sync();
-      const Tile multiplier = -dot(load(t, layout), v.t(), Entries::kUpperBlocks);
-      store(job_.multiplier(), multiplier);
-      store(t, multiplier);
-      group.sync();
-      const Tile row = row_index(k_, layout);
-      const Tile identity = (row == column_index(k_, layout)).to(Type::kF64);
-      store(job_.h(), stacked(identity + dot(load(v, layout), t, Entries::kUpperBlocks), shape_.parts));
-    });
-  }
-
  private:
   GlobalMatrix top(const GlobalMatrix& matrix) const { return matrix.from(first_, index_ * columns_); }
   GlobalMatrix below(const GlobalMatrix& matrix) const {
     return matrix.from(first_ + width_, index_ * columns_);
-  }
-  StoredTile square() const { return StoredTile::shared(k_, Type::kF64, width_, width_); }
-  Layout block_layout() const {
-    return Layout::runs(width_, width_, k_.threads(), std::min(2, width_ * width_ / k_.threads()));
-  }
-
-  Tile v_top(const GlobalMatrix& source, const Layout& layout) const {
-    return unit_lower(load_embedded(top(source), layout, shape_.parts), job_.reflectors_in(index_),
-                      shape_.parts);
   }
 
   void publish_rows(const Value& row, const Tile& v) const {
@@ -189,30 +143,6 @@ class Panel {
     });
   }
 
-  void with_t(const GlobalMatrix& source, bool has_multiplier, const StoredTile& t,
-              const std::function<void(const Group&, const StoredTile& v_top)>& then) const {
-    const Group group(k_, width_ / 16);
-    const Layout layout = group.fragments(width_, width_);
-    const StoredTile v = square();
-    const StoredTile products = square();
-    store(v, v_top(source, block_layout().t()));
-    std::optional<StoredTile> multiplier;
-    if (has_multiplier) store(multiplier.emplace(square()), load(job_.multiplier(), block_layout()));
-    sync_block(k_);
-    group.only(0, [&] {
-      Tile below = load_embedded(job_.gram(1), layout, shape_.parts);
-      if (multiplier) {
-        store(products, dot(below, *multiplier, Entries::kUpperBlocks));
-        group.sync();
-        below = dot(load(products.t(), layout), *multiplier, Entries::kUpperBlocks);
-        group.sync();
-      }
-      store(products, dot_add(below, 1, load(v.t(), layout), v));
-      store_t_factor(group, t, products, job_.tau(index_), job_.reflectors_in(index_), shape_.parts);
-      if (then) then(group, v);
-    });
-  }
-
   Kernel& k_;
   const Job& job_;
   const BlockedShape& shape_;
@@ -222,14 +152,14 @@ class Panel {
   Value index_;
   Value first_;
   Value rows_below_;
-  WithSource with_source_;
+  WithMatrix with_source_;
 };
 
-WithSource always(const GlobalMatrix& matrix) {
+WithMatrix always(const GlobalMatrix& matrix) {
   return [matrix](const auto& body) { body(matrix); };
 }
 
-WithSource either(const Value& takes_first, const GlobalMatrix& first, const GlobalMatrix& second) {
+WithMatrix either(const Value& takes_first, const GlobalMatrix& first, const GlobalMatrix& second) {
   return [=](const auto& body) {
     if (first.contiguous_axis != second.contiguous_axis) {
       return takes_first.kernel().if_else(
@@ -269,13 +199,17 @@ void factor_panel(const Job& job, const Queue& queue, const Value& index) {
     } else {
       const Value publishes = index < job.parameters.published_panels;
       team.phase(
-          panel.product_parts() + 1,
-          [&](const Value& task) {
+          panel.product_parts(), [&](const Value& part) { panel.multiply_rows(part, publishes); },
+          [&](const Kernel::Body& end_task) {
             k.if_else(
-                task == 0, [&] { k.if_then(publishes, [&] { panel.publish_top(job.h()); }); },
-                [&] { panel.multiply_rows(task - 1, publishes); });
-          },
-          [&] { k.if_then(publishes & is_done(), [&] { panel.publish_t(job.h(), true); }); });
+                publishes & is_done(),
+                [&] {
+                  const PanelTop top(job, index, job.h());
+                  end_task();
+                  top.publish_t(true);
+                },
+                end_task);
+          });
     }
     team.wait(reflected);
     if (!is_real) return !is_done();
@@ -294,18 +228,23 @@ void publish_given_panel(const Job& job, const Queue& queue, const Value& index)
   const Panel panel(job, queue, index, always(job.a()));
   panel.make_gram();
   queue.team.phase(
-      panel.product_parts() + 1,
-      [&](const Value& task) {
-        job.k.if_else(
-            task == 0, [&] { panel.publish_top(job.a()); }, [&] { panel.publish_given_rows(task - 1); });
-      },
-      [&] { panel.publish_t(job.a(), false); });
+      panel.product_parts(), [&](const Value& part) { panel.publish_given_rows(part); },
+      [&](const Kernel::Body& end_task) {
+        const PanelTop top(job, index, job.a());
+        end_task();
+        top.publish_t(false);
+      });
 }
 
 void form_q_of_panel(const Job& job, const Queue& queue) {
-  const Panel panel(job, queue, job.k.constant(Type::kI32, 0), always(job.a()));
+  const Value zero = job.k.constant(Type::kI32, 0);
+  const Panel panel(job, queue, zero, always(job.a()));
   panel.make_gram();
-  queue.team.phase(1, [&](const Value&) { panel.make_multiplier_for_q(); });
+  queue.team.phase(1, [&](const Value&) {
+    const PanelTop top(job, zero, job.a());
+    sync_block(job.k);
+    top.form_q();
+  });
   queue.team.phase(panel.product_parts(), [&](const Value& part) { panel.multiply_rows(part, false); });
 }
 

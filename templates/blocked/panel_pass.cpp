@@ -1,5 +1,6 @@
 #include "templates/blocked/panel_pass.h"
 
+#include "templates/blocked/top.h"
 #include "templates/pieces/gram_pass.h"
 
 namespace qrjit::templates {
@@ -20,6 +21,7 @@ class Pass {
         element_(pass.tau.element()),
         width_(pass.multiplier.size(kRows)),
         gram_pass_(k_, element_, width_),
+        top_(StoredTile::shared(k_, element_, width_, width_)),
         role_(k_, width_ / 16),
         c_(k_.thread() % width_),
         own_(pass, c_, 1),
@@ -28,17 +30,21 @@ class Pass {
 
   Value run() const {
     const Value begin = uniform(own_.begin);
+    pass_.with_top([&](const GlobalMatrix& source) { copy_entries_async(top_, source, begin); });
+    commit_copies(k_);
     const Variable end(pass_.reflectors);
     if (rescales()) {
       note_shifts();
       end.set(where(any_in_block(own_.is_out_of_range()), begin, *end));
     }
-    const auto gram = [&](const Layout& layout) {
-      return load(pass_.top_gram, layout) + load(pass_.below_gram, layout);
-    };
+    // It is negated, as the elimination holds it.
+    const StoredTile gram = gram_pass_.packed();
     k_.repeat([&] {
-      const Value accepted = gram_pass_.run({.gram = gram,
-                                             .top = [&](const Layout& layout) { return top(layout); },
+      const Layout whole = block_layout(k_, width_, width_);
+      store(gram, -load(pass_.top_gram, whole) - load(pass_.below_gram, whole));
+      wait_for_copies(k_, 0);
+      const Value accepted = gram_pass_.run({.gram = [&](const Layout& layout) { return -load(gram, layout); },
+                                             .top = [&](const Layout& layout) { return load(top_, layout); },
                                              .square = own_.squares,
                                              .is_zero = own_.size == 0,
                                              .is_zero_below = own_.below_size == 0,
@@ -57,11 +63,6 @@ class Pass {
   bool rescales() const { return element_ == Type::kF64; }
   void for_columns(const Kernel::Body& body) const { k_.if_then(k_.thread() < width_, body); }
 
-  Tile top(const Layout& layout) const {
-    return where((row_index(k_, layout) >= own_.begin) & (column_index(k_, layout) >= own_.begin),
-                 pass_.load_top(layout), 0);
-  }
-
   void note_shifts() const {
     for_columns([&] {
       const Value shift = own_.shift();
@@ -70,29 +71,28 @@ class Pass {
     });
   }
 
-  // Each role writes half of the columns.
   void write_results(const Value& end) const {
     for_columns([&] {
       const Value is_new = (c_ >= own_.begin) & (c_ < end);
       store_if(is_new, pass_.tau + c_, {gram_pass_.tau(c_)});
       own_.hand_on(end, rescales() ? (exponents_ + c_).load() : Value(0));
     });
-    k_.if_then(role_.index() < 2, [&] {
-      const Value first = role_.index() * (width_ / 2);
-      const auto half = [&](const StoredTile& square) { return square.slice(kColumns, first, width_ / 2); };
-      const Layout layout = role_.fragments(width_, width_ / 2);
+    constexpr int kPiece = 8;
+    k_.loop(role_.index() * kPiece, width_, role_.count() * kPiece, [&](const Value& first) {
+      const auto piece = [&](const StoredTile& square) { return square.slice(kColumns, first, kPiece); };
+      const Layout layout = role_.fragments(width_, kPiece);
       const Tile row = row_index(k_, layout);
       const Tile column = column_index(k_, layout) + first;
-      const Tile packed = load(half(gram_pass_.packed()), layout);
+      const Tile packed = load(piece(gram_pass_.packed()), layout);
       Tile multiplier = where(column >= row, packed, 0);
-      Tile top = where(column >= row, load(half(gram_pass_.triangle()), layout), packed);
+      Tile top = where(column >= row, load(piece(gram_pass_.triangle()), layout), packed);
       if (rescales()) {
         const Tile scale = map(scale_factor, gather(shifts_, column));
         multiplier = multiplier * scale;
         top =
             where((row < end) & (column >= row), map(unscaled, top, gather(exponents_, column)), top * scale);
       }
-      store(half(pass_.multiplier), multiplier);
+      store(piece(pass_.multiplier), multiplier);
       store(pass_.new_top.from(0, first), top, (row >= own_.begin) & (column >= own_.begin));
     });
   }
@@ -102,6 +102,7 @@ class Pass {
   Type element_;
   int width_;
   GramPass gram_pass_;
+  StoredTile top_;
   Group role_;
   // The thread's column, and what is known of it.
   Value c_;

@@ -25,11 +25,14 @@ class PanelState {
   int width_;
 };
 
+// Runs a body on a matrix whose order may be known only on the device.
+using WithMatrix = std::function<void(const std::function<void(const GlobalMatrix&)>&)>;
+
 struct PanelPass {
   PanelState state;
   StoredTile top_gram;
   StoredTile below_gram;
-  std::function<Tile(const Layout&)> load_top;
+  WithMatrix with_top;
   Value reflectors;
 
   GlobalMatrix new_top;

@@ -51,34 +51,42 @@ void BlockUpdate::multiply_part(const Part& part, const Value& split) const {
                [&] { store(w_tile(split, panels.begin + j, part.column, kGroupColumns), *w[j]); });
 }
 
-// Y = W T, in the order in which the panels apply.
-void BlockUpdate::solve(const Ring& ring, const std::vector<Tile>& w,
-                        const std::vector<TileVariable>& y) const {
+// Y = W T, in the order in which the panels apply. Each Y_j enters at the front of `y`, so that one turn of a
+// loop serves every panel.
+void BlockUpdate::solve(const Ring& ring, const Part& part, const std::vector<TileVariable>& y) const {
   const auto facing = [&](const StoredTile& tile) { return shape_.is_forward ? tile : tile.t(); };
-  for (int j = 0; j < std::ssize(y); ++j) {
-    k_.if_then(j == 0 ? Value(true) : j < panels_.size(), [&] {
-      Tile rest = w[j];
-      for (int i = 0; i < j; ++i)
-        ring.take([&](const StoredTile& s) { rest = dot_add(rest, -1, *y[i], facing(s)); });
-      ring.take([&](const StoredTile& t) { y[j].set(left_factor(dot(rest, facing(t)), shape_.format)); });
-      ring.refill();
-    });
-  }
+  const auto load_w = [&](const Value& j) {
+    const Value panel = shape_.is_forward ? panels_.begin + j : panels_.end - 1 - j;
+    return load(w_tile(0, panel, part.column, kGroupColumns), layout_);
+  };
+  const TileVariable rest(load_w(0));
+  const Variable turn(k_, 0);
+  k_.repeat([&] {
+    const Value j = *turn;
+    for (int age = shape_.block_panels - 2; age >= 0; --age) {
+      k_.if_then(age < j, [&] {
+        ring.take([&](const StoredTile& s) { rest.set(dot_add(*rest, -1, *y[age], facing(s))); });
+      });
+    }
+    const Tile left = left_factor(*rest, shape_.format);
+    const Value goes_on = y.size() > 1 ? j + 1 < panels_.size() : k_.constant(Type::kBool, false);
+    rest.set(load_w(where(goes_on, j + 1, j)));
+    for (size_t age = y.size() - 1; age > 0; --age) y[age].set(*y[age - 1]);
+    ring.take([&](const StoredTile& t) { y[0].set(left_factor(dot(left, facing(t)), shape_.format)); });
+    ring.refill();
+    turn.set(j + 1);
+    return goes_on;
+  });
 }
 
 // C' -= Y V', over a task's rows.
 void BlockUpdate::subtract_part(const Part& part) const {
   const Value count = panels_.size();
   const Value small_tiles = triangle(count);
-  const Ring::Source v_tile = v_tiles(part, shape_.is_forward);
-  std::vector<Tile> w;
+  const Ring::Source v_tile = v_tiles(part, !shape_.is_forward);
   std::vector<TileVariable> y;
-  for (int j = 0; j < shape_.block_panels; ++j) {
-    const Value panel = shape_.is_forward ? panels_.begin + j : panels_.end - 1 - j;
-    w.push_back(load(w_tile(0, panel, part.column, kGroupColumns), layout_,
-                     Tile::filled(k_, layout_, Type::kBool, j < count)));
+  for (int j = 0; j < shape_.block_panels; ++j)
     y.emplace_back(left_factor(Tile::filled(k_, layout_, shape_.element, 0), shape_.format));
-  }
   const Tile unscale = -scales(part, true);
   const Ring ring(
       job_.ring_barriers, ring_shape(), small_tiles + part.chunks.size() * count, [&](const Value& i) {
@@ -101,7 +109,7 @@ void BlockUpdate::subtract_part(const Part& part) const {
         const Tile c = map(codegen::fma, *change, unscale, load(buffer.t(), layout_));
         store_through(job_.group, chunk(part, i), buffer, c.t());
       },
-      [&] { solve(ring, w, y); });
+      [&] { solve(ring, part, y); });
 }
 
 // Tasks that run together have the same rows, and so share V in the L2 cache.

@@ -35,7 +35,7 @@ class BlockUpdate {
   void multiply_part(const Part& part, const Value& split) const;
   void add_splits(const Value& splits) const;
   void subtract_part(const Part& part) const;
-  void solve(const Ring& ring, const std::vector<Tile>& w, const std::vector<TileVariable>& y) const;
+  void solve(const Ring& ring, const Part& part, const std::vector<TileVariable>& y) const;
 
   Ring::Shape ring_shape() const;
   // The i-th tile of V that a task needs: those of all the panels for each of its chunks.

@@ -39,8 +39,8 @@ void solve_diagonal_blocks(const Group& group, const StoredTile& products, const
 
 }  // namespace
 
-Tile unit_lower(const Tile& top, const Value& reflectors, int parts) {
-  const Tile row = row_index(top.kernel(), top.layout());
+Tile unit_lower(const Tile& top, const Value& first_row, const Value& reflectors, int parts) {
+  const Tile row = row_index(top.kernel(), top.layout()) + first_row;
   const Tile column = column_index(top.kernel(), top.layout());
   return where(column < reflectors * parts,
                where(row > (column | (parts - 1)), top, (row == column).to(top.type())), 0);

@@ -6,8 +6,8 @@
 // With two parts, the tiles are embedded (embedding.h).
 namespace qrjit::templates {
 
-// The top of a panel of H as the top of V: unit lower triangular, and zero from column `reflectors` on.
-Tile unit_lower(const Tile& top, const Value& reflectors, int parts = 1);
+// A panel's rows from `first_row` on as V's: unit lower triangular, and zero from column `reflectors` on.
+Tile unit_lower(const Tile& top, const Value& first_row, const Value& reflectors, int parts = 1);
 
 // Stores the T of I - V T V', given the strict upper triangle of V'V in shared memory, which it overwrites.
 // The group has a warp for every 16 columns, and begins with a barrier.

@@ -152,7 +152,12 @@ TEST_F(Groups, AGridTeamFinishesItsPhasesWithAnyNumberOfBlocks) {
       store_if(k.thread() == 0, numbers + i, {k.constant(Type::kI32, x)});
     };
     team.phase(
-        kTasks, [&](const Value& i) { set(i, i + 1); }, [&] { set(3 * kTasks, 1000); });
+        kTasks - 1, [&](const Value& i) { set(i + 1, i + 2); },
+        [&](const Kernel::Body& end_task) {
+          set(0, 1);
+          end_task();
+          set(3 * kTasks, 1000);
+        });
     team.phase(kTasks, [&](const Value& i) { set(kTasks + i, (numbers + (kTasks - 1 - i)).load() * 10); });
     team.join();
     team.phase(kTasks, [&](const Value& i) {
