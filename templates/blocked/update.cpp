@@ -13,6 +13,15 @@ constexpr int kTaskColumns = BlockedShape::kTaskColumns;
 
 Value triangle(const Value& n) { return n * (n + 1) / 2; }
 
+// Registers cannot be indexed, so this branches.
+void with_tile(const std::vector<TileVariable>& tiles, const Value& index,
+               const std::function<void(const TileVariable&)>& body, size_t first = 0) {
+  if (first + 1 == tiles.size()) return body(tiles[first]);
+  index.kernel().if_else(
+      index == static_cast<int>(first), [&] { body(tiles[first]); },
+      [&] { with_tile(tiles, index, body, first + 1); });
+}
+
 }  // namespace
 
 BlockUpdate::BlockUpdate(const Job& job, const Queue& queue, const GlobalMatrix& matrix, const Span& panels,
@@ -51,31 +60,37 @@ void BlockUpdate::multiply_part(const Part& part, const Value& split) const {
                [&] { store(w_tile(split, panels.begin + j, part.column, kGroupColumns), *w[j]); });
 }
 
-// Y = W T, in the order in which the panels apply. Each Y_j enters at the front of `y`, so that one turn of a
-// loop serves every panel.
+// Y = W T, in the order in which the panels apply. Each Y_j enters at the front of `y`. A panel's turn takes
+// the earlier Y_i, oldest first, and then T, all by one product in a loop.
 void BlockUpdate::solve(const Ring& ring, const Part& part, const std::vector<TileVariable>& y) const {
-  const auto facing = [&](const StoredTile& tile) { return shape_.is_forward ? tile : tile.t(); };
   const auto load_w = [&](const Value& j) {
     const Value panel = shape_.is_forward ? panels_.begin + j : panels_.end - 1 - j;
     return load(w_tile(0, panel, part.column, kGroupColumns), layout_);
   };
+  const std::vector earlier(y.begin(), y.end() - 1);
+  const Value count = earlier.empty() ? k_.constant(Type::kI32, 1) : panels_.size();
   const TileVariable rest(load_w(0));
-  const Variable turn(k_, 0);
-  k_.repeat([&] {
-    const Value j = *turn;
-    for (int age = shape_.block_panels - 2; age >= 0; --age) {
-      k_.if_then(age < j, [&] {
-        ring.take([&](const StoredTile& s) { rest.set(dot_add(*rest, -1, *y[age], facing(s))); });
-      });
-    }
-    const Tile left = left_factor(*rest, shape_.format);
-    const Value goes_on = y.size() > 1 ? j + 1 < panels_.size() : k_.constant(Type::kBool, false);
-    rest.set(load_w(where(goes_on, j + 1, j)));
-    for (size_t age = y.size() - 1; age > 0; --age) y[age].set(*y[age - 1]);
-    ring.take([&](const StoredTile& t) { y[0].set(left_factor(dot(left, facing(t)), shape_.format)); });
+  const TileVariable left(*y[0]);
+  const TileVariable product(*rest);
+  k_.loop(0, count, 1, [&](const Value& j) {
+    const Variable age(j - 1);
+    k_.repeat([&] {
+      const Value takes_y = earlier.empty() ? Value(false) : *age >= 0;
+      k_.if_else(
+          takes_y, [&] { with_tile(earlier, *age, [&](const TileVariable& tile) { left.set(*tile); }); },
+          [&] {
+            left.set(left_factor(*rest, shape_.format));
+            rest.set(load_w(min(j + 1, count - 1)));
+          });
+      ring.take(
+          [&](const StoredTile& tile) { product.set(dot(*left, shape_.is_forward ? tile : tile.t())); });
+      k_.if_then(takes_y, [&] { rest.set(*rest - *product); });
+      age.set(*age - 1);
+      return takes_y;
+    });
+    for (size_t i = y.size() - 1; i > 0; --i) y[i].set(*y[i - 1]);
+    y[0].set(left_factor(*product, shape_.format));
     ring.refill();
-    turn.set(j + 1);
-    return goes_on;
   });
 }
 
@@ -85,8 +100,10 @@ void BlockUpdate::subtract_part(const Part& part) const {
   const Value small_tiles = triangle(count);
   const Ring::Source v_tile = v_tiles(part, !shape_.is_forward);
   std::vector<TileVariable> y;
+  const Value zero = shape_.format == Format::kHalves ? k_.constant(Type::kI32, 0).bits_as(Type::kF16x2)
+                                                      : k_.constant(shape_.element, 0);
   for (int j = 0; j < shape_.block_panels; ++j)
-    y.emplace_back(left_factor(Tile::filled(k_, layout_, shape_.element, 0), shape_.format));
+    y.emplace_back(Tile(layout_, Values(layout_.registers(), zero)));
   const Tile unscale = -scales(part, true);
   const Ring ring(
       job_.ring_barriers, ring_shape(), small_tiles + part.chunks.size() * count, [&](const Value& i) {
