@@ -22,7 +22,8 @@ void Stream::run(const Value& count, const std::function<GlobalMatrix(const Valu
     });
     const GlobalMatrix next = source(i + ahead);
     const StoredTile first = next.buffer_at(buffers_, rows_, columns_);
-    k.if_then(i + ahead < count, [&] { copy_async(first.next((i + ahead) % depth_), next, group_.threads()); });
+    k.if_then(i + ahead < count,
+              [&] { copy_async(first.next((i + ahead) % depth_), next, group_.threads()); });
     commit_copies(k);
     k.if_else(
         i >= 0, [&] { body(i, first.next(i % depth_)); },

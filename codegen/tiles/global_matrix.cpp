@@ -128,7 +128,8 @@ void copy_entries_async(const StoredTile& to, const GlobalMatrix& from, const Va
   if (k.threads() % columns != 0) throw InternalError("a block must cover whole lines");
   const Value column = k.thread() % columns;
   k.loop(k.thread() / columns, to.size(kRows), k.threads() / columns, [&](const Value& row) {
-    const Value is_there = (min(row, column) >= first) & (row < from.size[kRows]) & (column < from.size[kColumns]);
+    const Value is_there =
+        (min(row, column) >= first) & (row < from.size[kRows]) & (column < from.size[kColumns]);
     copy_async(to.address({row, column}), from.from(row, column).start,
                {.bytes = size_bytes(to.element()), .has_source = is_there});
   });

@@ -105,29 +105,34 @@ Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeomet
   Schedule schedule{.workspace_bytes = geometry.workspace_bytes(),
                     .zeroed_bytes = geometry.zeroed_bytes(),
                     .uses_halves = shape.format == Format::kHalves && !shape.is_one_panel};
-  schedule.kernels.push_back(
-      {.name = kernel_name(shape.work == Work::kReflectStored ? "blocked_stored" : "blocked", named,
-                           Sizes::kAny) +
-               "_w" + std::to_string(shape.panel_columns) +
-               (shape.is_one_panel ? "" : "x" + std::to_string(shape.block_panels)) +
-               (geometry.starts_with_tsqr ? "_tsqr" : ""),
-       .isa = gpu.isa,
-       .threads = 32 * BlockedShape::kWarps,
-       .smem_bytes = shape.smem_bytes,
-       .body = [=](Kernel& k) {
-         const Job job(k, problem, geometry);
-         k.if_then(job.is_selected(), [&] {
-           if (geometry.starts_with_tsqr) return factor_by_tsqr(job);
-           geometry.shape.work == Work::kFactor ? factor_blocked(job) : reflect_blocked(job);
-         });
-       }});
+  const std::string name =
+      kernel_name(shape.work == Work::kReflectStored ? "blocked_stored" : "blocked", named, Sizes::kAny) +
+      "_w" + std::to_string(shape.panel_columns) +
+      (shape.is_one_panel ? "" : "x" + std::to_string(shape.block_panels));
+  const auto add_kernel = [&](const std::string& suffix, void (*work)(const Job&)) {
+    schedule.kernels.push_back({.name = name + suffix,
+                                .isa = gpu.isa,
+                                .threads = 32 * BlockedShape::kWarps,
+                                .smem_bytes = shape.smem_bytes,
+                                .body = [=](Kernel& k) {
+                                  const Job job(k, problem, geometry);
+                                  k.if_then(job.is_selected(), [&] { work(job); });
+                                }});
+  };
+  // As a kernel of its own, the copy is assembled beside the other.
+  if (!shape.is_one_panel && problem.operation != Operation::kOrgqr) add_kernel("_copy", copy_to_h);
+  if (geometry.starts_with_tsqr) {
+    add_kernel("_tsqr", factor_by_tsqr);
+  } else {
+    add_kernel("", shape.work == Work::kFactor ? factor_blocked : reflect_blocked);
+  }
   for (int64_t first = 0; first < problem.batch; first += geometry.teams) {
     Launch launch{
         .blocks = static_cast<uint32_t>(std::min(geometry.teams, problem.batch - first) * geometry.team),
         .overlaps_previous = has_clusters(gpu.isa)};
     [[maybe_unused]] const BlockedParameters parameters(Signature(launch.arguments), problem, geometry,
                                                         first);
-    schedule.launches.push_back(launch);
+    for (; launch.kernel < std::ssize(schedule.kernels); ++launch.kernel) schedule.launches.push_back(launch);
   }
   return schedule;
 }

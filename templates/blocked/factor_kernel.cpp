@@ -1,4 +1,4 @@
-// Right-looking Householder QR of a matrix that stays in memory, in one launch.
+// Right-looking Householder QR of a matrix that stays in memory, in one launch after its copy to H.
 //
 // A team of blocks works on each matrix, in place in H. A panel is made from its Gram matrix (see
 // pieces/elimination.h), and applied to the rest of its block of a few panels. A whole block is then applied
@@ -69,7 +69,6 @@ void factor_blocked(const Job& job) {
       const SharedScope scope(k);
       const Value is_far = number == 1;
       const Queue queue = job.open_queue(step, number, where(is_far, max(p.team - workers, 1), workers));
-      k.if_then(step == 0, [&] { copy_to_h(job, queue, job.a()); });
       work_through(job, queue, step, {where(is_far, far_begin, near_begin), where(is_far, p.n, far_begin)},
                    where(is_far, 0, job.panels_in(step)));
       queue.team.wait();

@@ -28,7 +28,11 @@ void for_strips(const Job& job, const Queue& queue, const Span& columns, int row
 
 }  // namespace
 
-void copy_to_h(const Job& job, const Queue& queue, const GlobalMatrix& from) {
+// The next kernel's first step has no use for its queue 1.
+void copy_to_h(const Job& job) {
+  const Queue queue =
+      job.open_queue(job.k.constant(Type::kI32, 0), job.k.constant(Type::kI32, 1), job.parameters.team);
+  const GlobalMatrix from = job.shape.operation == Operation::kOrmqr ? job.c() : job.a();
   const Group& group = job.group;
   const int rows = 256 / size_bytes(job.shape.element);
   const GlobalMatrix h = job.h();

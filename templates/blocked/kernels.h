@@ -9,8 +9,10 @@ void factor_blocked(const Job& job);
 // Operation::kOrgqr and Operation::kOrmqr.
 void reflect_blocked(const Job& job);
 
-// A phase that copies a matrix to H, unless it is H, and finds each column's size.
-void copy_to_h(const Job& job, const Queue& queue, const GlobalMatrix& from);
+// The kernel before a factorisation of several panels, or an ormqr. It copies A or C to H, unless it is H,
+// and finds each column's size.
+void copy_to_h(const Job& job);
+
 // A phase that writes some columns of the identity to H.
 void set_to_identity(const Job& job, const Queue& queue, const Span& columns);
 

@@ -43,14 +43,15 @@ class Pass {
       const Layout whole = block_layout(k_, width_, width_);
       store(gram, -load(pass_.top_gram, whole) - load(pass_.below_gram, whole));
       wait_for_copies(k_, 0);
-      const Value accepted = gram_pass_.run({.gram = [&](const Layout& layout) { return -load(gram, layout); },
-                                             .top = [&](const Layout& layout) { return load(top_, layout); },
-                                             .square = own_.squares,
-                                             .is_zero = own_.size == 0,
-                                             .is_zero_below = own_.below_size == 0,
-                                             .is_finite = own_.is_finite(),
-                                             .begin = begin,
-                                             .end = *end});
+      const Value accepted =
+          gram_pass_.run({.gram = [&](const Layout& layout) { return -load(gram, layout); },
+                          .top = [&](const Layout& layout) { return load(top_, layout); },
+                          .square = own_.squares,
+                          .is_zero = own_.size == 0,
+                          .is_zero_below = own_.below_size == 0,
+                          .is_finite = own_.is_finite(),
+                          .begin = begin,
+                          .end = *end});
       const Value again = accepted < *end;
       end.set(accepted);
       return again;

@@ -32,11 +32,8 @@ void reflect_blocked(const Job& job) {
             .multiply();
       });
     }
-    if (forms_q) {
+    if (forms_q)
       set_to_identity(job, queue, {first_column, where(step == 0, p.n, panels.end * shape.panel_columns)});
-    } else {
-      k.if_then(step == 0, [&] { copy_to_h(job, queue, job.c()); });
-    }
     const Value first_target = forms_q ? first_column : zero;
     const BlockUpdate update(job, queue, job.h(), panels, {first_target, p.n}, false);
     update.multiply();
