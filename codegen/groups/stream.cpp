@@ -39,4 +39,20 @@ void store_through(const Group& group, const GlobalMatrix& to, const StoredTile&
   copy(to, buffer, group.threads());
 }
 
+void store_by_sectors(const Group& group, const GlobalMatrix& to, const StoredTile& buffer,
+                      const Tile& tile) {
+  constexpr int kSectorBytes = 32;
+  const Axis along = to.contiguous_axis;
+  if (tile.layout().run(along) != 2) return store_through(group, to, buffer, tile);
+  const Value starts = to.start.address().bits_as(Type::kI64) | (to.ld * size_bytes(tile.type()));
+  group.kernel().if_else(
+      ((starts.to(Type::kI32) & (kSectorBytes - 1)) == 0) & (to.size[along] >= tile.size(along)),
+      [&] {
+        GlobalMatrix whole_lines = to;
+        whole_lines.size[along] = group.kernel().constant(Type::kI32, tile.size(along));
+        store_runs(whole_lines, tile, 2);
+      },
+      [&] { store_through(group, to, buffer, tile); });
+}
+
 }  // namespace qrjit::codegen

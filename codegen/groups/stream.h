@@ -29,5 +29,8 @@ class Stream {
 // Writes a group's `tile` to a matrix through a buffer with the matrix's order, so that the stores coalesce.
 // The group must pass a barrier before the buffer is written again.
 void store_through(const Group& group, const GlobalMatrix& to, const StoredTile& buffer, const Tile& tile);
+// The same for a tile that has Layout::fragments() or their transpose. It goes straight from the registers
+// where a quad of lanes then fills whole sectors.
+void store_by_sectors(const Group& group, const GlobalMatrix& to, const StoredTile& buffer, const Tile& tile);
 
 }  // namespace qrjit::codegen

@@ -124,7 +124,7 @@ void BlockUpdate::subtract_part(const Part& part) const {
           });
         ring.refill();
         const Tile c = map(codegen::fma, *change, unscale, load(buffer.t(), layout_));
-        store_through(job_.group, chunk(part, i), buffer, c.t());
+        store_by_sectors(job_.group, chunk(part, i), buffer, c.t());
       },
       [&] { solve(ring, part, y); });
 }
