@@ -72,7 +72,9 @@ void BlockUpdate::solve(const Ring& ring, const Part& part, const std::vector<Ti
   const TileVariable rest(load_w(0));
   const TileVariable left(*y[0]);
   const TileVariable product(*rest);
-  k_.loop(0, count, 1, [&](const Value& j) {
+  const Variable turn(k_, 0);
+  k_.repeat([&] {
+    const Value j = *turn;
     const Variable age(j - 1);
     k_.repeat([&] {
       const Value takes_y = earlier.empty() ? Value(false) : *age >= 0;
@@ -91,6 +93,8 @@ void BlockUpdate::solve(const Ring& ring, const Part& part, const std::vector<Ti
     for (size_t i = y.size() - 1; i > 0; --i) y[i].set(*y[i - 1]);
     y[0].set(left_factor(*product, shape_.format));
     ring.refill();
+    turn.set(j + 1);
+    return j + 1 < count;
   });
 }
 
