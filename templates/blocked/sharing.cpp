@@ -48,18 +48,18 @@ Value row_splits(const Value& units, const Value& chunks, const Value& workers, 
 }
 
 // Costs are in products of two tiles, as measured on an H100. The panels' chain takes a time that more blocks
-// do not shorten.
+// do not shorten. Without halves a product is slower, and a block of panels half as wide.
 Value panel_workers(const Job& job, const Value& rows, const Value& far_columns) {
-  constexpr double kChainPerPanel = 115;
-  constexpr double kPanelWork = 6.5;
   constexpr double kFarStart = 60;
   const BlockedShape& shape = job.shape;
+  const double chain_per_panel = shape.format == Format::kHalves ? 115 : 90;
+  const double work_per_panel = shape.format == Format::kHalves ? 6.5 : 3.25;
   const Value& team = job.parameters.team;
   // Up to 94% of the team, and closer together where they are few.
   const Value workers = max((lane_index(job.k) + 1) * (lane_index(job.k) + 9) * team / 1400, 1);
   const Value chunks = real(ceil_div(rows, shape.width));
-  const double chain = kChainPerPanel * shape.block_panels;
-  const Value panel_work = chunks * (kPanelWork * shape.block_panels * (shape.block_panels + 2));
+  const double chain = chain_per_panel * shape.block_panels;
+  const Value panel_work = chunks * (work_per_panel * shape.block_panels * (shape.block_panels + 2));
   const Value far_work =
       chunks * real(ceil_div(far_columns, BlockedShape::kTaskColumns)) * (4 * shape.block_panels);
   const Value cost = max(chain + panel_work * approximate_reciprocal(real(workers)),
