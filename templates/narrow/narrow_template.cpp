@@ -32,11 +32,12 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   return configs;
 }
 
-// A warp waits for each run of rows that it loads.
+// A warp waits for each run of rows that it loads. The terms overlap, so an H100 takes less than their sum.
 double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
   constexpr double kLaunchMicroseconds = 14;
   constexpr double kMicrosecondsPerRun = 1.5;
   constexpr double kBytesPerMicrosecondPerSm = 16e3;
+  constexpr double kMeasuredShare = 0.6;
   const NarrowGeometry geometry(problem, config);
   const double blocks = static_cast<double>(problem.batch) * geometry.team;
   const double runs =
@@ -45,8 +46,9 @@ double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
   const double bytes =
       static_cast<double>(problem.batch * problem.m * (2 * problem.reflectors + 3 * problem.n)) *
       size_bytes(geometry.element);
-  return kLaunchMicroseconds + 2 * runs * kMicrosecondsPerRun * (gpu.has_fast_fp64 ? 1 : 16) +
-         bytes / (kBytesPerMicrosecondPerSm * std::min<double>(blocks, gpu.sm_count));
+  return kMeasuredShare *
+         (kLaunchMicroseconds + 2 * runs * kMicrosecondsPerRun * (gpu.has_fast_fp64 ? 1 : 16) +
+          bytes / (kBytesPerMicrosecondPerSm * std::min<double>(blocks, gpu.sm_count)));
 }
 
 Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
