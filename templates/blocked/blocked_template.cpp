@@ -101,6 +101,7 @@ double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
 Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeometry& geometry) {
   const BlockedShape& shape = geometry.shape;
   Problem named = problem;
+  named.positive = false;
   named.full_range = problem.full_range && !shape.is_one_panel;
   Schedule schedule{.workspace_bytes = geometry.workspace_bytes(),
                     .zeroed_bytes = geometry.zeroed_bytes(),
@@ -142,9 +143,9 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
 }
 
 // The factorisation leaves every panel published, and Q is formed from those. The two share their workspace.
-std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
-  if (problem.positive || problem.mode == QrMode::kR) return std::nullopt;
-  const auto geometry_for = [&](const Problem& part) {
+std::optional<Planner> with_stored_panels(const Problem& problem, const Gpu& gpu, const Config& config) {
+  if (problem.mode == QrMode::kR) return std::nullopt;
+  const auto geometry_for = [=](const Problem& part) {
     return geometry_of(part, gpu, config, takes_reflectors(part) ? Work::kReflectStored : Work::kFactor,
                        true);
   };
@@ -160,12 +161,30 @@ std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, cons
       part.full_range = true;
     }
   }
-  const Planner plan = [&](const Problem& whole) {
-    return guard_rows(whole, [&](const Problem& part) {
-      BlockedGeometry geometry = geometry_for(part);
-      geometry.team_bytes = team_bytes;
-      return schedule_of(part, gpu, geometry);
-    });
+  return [=](const Problem& part) {
+    BlockedGeometry geometry = geometry_for(part);
+    geometry.team_bytes = team_bytes;
+    return schedule_of(part, gpu, geometry);
+  };
+}
+
+// Whether the factorisation's configuration suits forming Q from H too, if there is a Q.
+bool serves_q(const Problem& problem, const Gpu& gpu, const Config& config) {
+  if (problem.mode == QrMode::kR) return true;
+  const Problem orgqr = orgqr_of_qr(problem);
+  const BlockedGeometry geometry(orgqr, gpu, config, Work::kReflect);
+  return !geometry.starts_with_tsqr && keeps_workspace_limit(orgqr, geometry) &&
+         geometry.shape.is_one_panel == (problem.n <= geometry.shape.panel_columns);
+}
+
+// Without stored panels, it is only for the signs that Q is not left to the cost model's choice.
+std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
+  const std::optional<Planner> stored = with_stored_panels(problem, gpu, config);
+  if (!stored && !(problem.positive && serves_q(problem, gpu, config))) return std::nullopt;
+  const Planner unguarded = stored.value_or([&](const Problem& part) { return schedule(part, gpu, config); });
+  const Planner plan = [&](Problem part) {
+    part.positive = problem.positive;
+    return guard_rows(part, unguarded);
   };
   return compose_qr(problem, gpu, plan(geqrf_of_qr(problem)), plan);
 }

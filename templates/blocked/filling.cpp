@@ -68,11 +68,12 @@ void set_to_identity(const Job& job, const Queue& queue, const Span& columns) {
   const Layout layout = h.contiguous_axis == kRows ? Layout::runs(kWidth, kRowsAtOnce, threads, 1).t()
                                                    : Layout::runs(kRowsAtOnce, kWidth, threads, 1);
   for_strips(job, queue, columns, kRowsAtOnce, [&](const Share& strip) {
+    const Tile signs = job.with_signs(Tile::filled(k, layout, job.shape.element, 1), strip.column);
     k.loop(0, strip.tiles, 1, [&](const Value& i) {
       const Value row = strip.first_row + i * kRowsAtOnce;
       const Tile is_diagonal = row_index(k, layout) - column_index(k, layout) * job.shape.parts ==
                                strip.column * job.shape.parts - row;
-      store(h.from(row, strip.column), is_diagonal);
+      store(h.from(row, strip.column), where(is_diagonal, signs, 0));
     });
   });
 }

@@ -1,6 +1,7 @@
 #include "templates/blocked/job.h"
 
 #include "templates/pieces/embedding.h"
+#include "templates/pieces/signs.h"
 
 namespace qrjit::templates {
 
@@ -15,6 +16,11 @@ BlockedParameters::BlockedParameters(Signature s, const Problem& problem, const 
   if (problem.operation == Operation::kOrmqr)
     c = s.matrices("c", element, Kind::kOperand, in_parts(problem.c, parts), first_matrix);
   tau = s.vectors("tau", element, Kind::kTau, in_parts(problem.tau_stride, parts), first_matrix);
+  const int64_t sign_count = problem.positive ? geometry.reflectors : 0;
+  diagonals = s.pointer(
+      "diagonals", element,
+      {problem.positive ? Kind::kR : Kind::kInteger, first_matrix * sign_count * size_bytes(element)});
+  signs = s.integer("signs", sign_count);
   m = s.integer("m", geometry.rows);
   n = s.integer("n", problem.n);
   reflectors = s.integer("reflectors", geometry.reflectors);
@@ -65,6 +71,15 @@ GlobalMatrix Job::a() const {
 GlobalMatrix Job::h() const { return parameters.h.of(matrix_, parameters.m, parameters.n); }
 GlobalMatrix Job::c() const { return parameters.c.of(matrix_, parameters.m, parameters.n); }
 Pointer Job::tau(const Value& panel) const { return parameters.tau.of(matrix_) + panel * shape.width; }
+
+void Job::note_diagonal(const Value& condition, const Value& column, const Value& entry) const {
+  store_if(condition & (column < parameters.signs), diagonal() + column, {entry.to(shape.element)});
+}
+
+Tile Job::with_signs(const Tile& tile, const Value& first_column) const {
+  if (shape.parts > 1) return tile;
+  return templates::with_signs(tile, kColumns, diagonal(), first_column, parameters.signs);
+}
 
 PanelState Job::panel_state() const {
   return {state_ + (passes_offset_ - PanelState::words(shape.width)), shape.width};

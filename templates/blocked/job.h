@@ -19,6 +19,9 @@ struct BlockedParameters {
   MatrixBatch h;
   MatrixBatch c;
   BatchStart tau;
+  // For a positive qr: R's diagonal, and how many of its entries are there, which is otherwise none.
+  Pointer diagonals;
+  Value signs;
   Value m, n, reflectors, published_panels, padded_rows, stored_blocks, team, looks_ahead;
   Value scale_exponent;
   Pointer states;
@@ -56,6 +59,9 @@ class Job {
   GlobalMatrix h() const;
   GlobalMatrix c() const;
   Pointer tau(const Value& panel) const;
+  // For a positive qr, the factorisation notes R's diagonal, and Q's kernel negates those columns of a tile.
+  void note_diagonal(const Value& condition, const Value& column, const Value& entry) const;
+  Tile with_signs(const Tile& tile, const Value& first_column) const;
 
   Pointer arrivals() const { return state_; }
   PanelState panel_state() const;
@@ -85,6 +91,7 @@ class Job {
   Ring::Barriers ring_barriers;
 
  private:
+  Pointer diagonal() const { return parameters.diagonals + matrix_.to(Type::kI64) * parameters.signs; }
   Pointer at_bytes(const Value& offset_bytes, Type element) const;
 
   int64_t passes_offset_;

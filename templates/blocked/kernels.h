@@ -13,7 +13,7 @@ void reflect_blocked(const Job& job);
 // and finds each column's size.
 void copy_to_h(const Job& job);
 
-// A phase that writes some columns of the identity to H.
+// A phase that writes some columns of the identity to H, with the signs of a positive qr.
 void set_to_identity(const Job& job, const Queue& queue, const Span& columns);
 
 }  // namespace qrjit::templates

@@ -46,6 +46,9 @@ class Panel {
     const WithMatrix with_top = [&](const auto& body) {
       with_source_([&](const GlobalMatrix& source) { body(top(source)); });
     };
+    const auto note_diagonal = [&](const Value& is_new, const Value& column, const Value& entry) {
+      job_.note_diagonal(is_new, first_ + column, entry);
+    };
     return (shape_.parts == 1 ? reflect_from_gram
                               : reflect_from_complex_gram)({.state = job_.panel_state(),
                                                             .top_gram = job_.gram(0),
@@ -54,7 +57,8 @@ class Panel {
                                                             .reflectors = job_.reflectors_in(index_),
                                                             .new_top = top(job_.h()),
                                                             .multiplier = job_.multiplier(),
-                                                            .tau = job_.tau(index_)});
+                                                            .tau = job_.tau(index_),
+                                                            .note_diagonal = note_diagonal});
   }
 
   Value product_tiles() const { return ceil_div(rows_below_, shape_.product_rows()); }

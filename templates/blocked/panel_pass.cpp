@@ -76,6 +76,7 @@ class Pass {
     for_columns([&] {
       const Value is_new = (c_ >= own_.begin) & (c_ < end);
       store_if(is_new, pass_.tau + c_, {gram_pass_.tau(c_)});
+      pass_.note_diagonal(is_new, c_, gram_pass_.triangle().address({c_, c_}).load());
       own_.hand_on(end, rescales() ? (exponents_ + c_).load() : Value(0));
     });
     constexpr int kPiece = 8;

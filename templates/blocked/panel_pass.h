@@ -38,6 +38,8 @@ struct PanelPass {
   GlobalMatrix new_top;
   StoredTile multiplier;  // The caller replaces B by B times this upper triangle.
   Pointer tau;
+  // Gets each new entry of a real R's diagonal, up to a positive factor.
+  std::function<void(const Value& is_new, const Value& column, const Value& entry)> note_diagonal;
 };
 
 // What a thread knows of its column, the c-th, as a pass starts.

@@ -102,11 +102,12 @@ void PanelTop::form_q() const {
     store_t(t, products);
     group_.sync();
     const Layout layout = group_.fragments(width_, width_);
-    const Tile multiplier = -dot(load(t, layout), v_.t(), Entries::kUpperBlocks);
+    const Tile signs = job_.with_signs(Tile::filled(k_, layout, Type::kF64, 1), 0);
+    const Tile multiplier = -dot(load(t, layout), v_.t(), Entries::kUpperBlocks) * signs;
     store(job_.multiplier(), multiplier);
     store(t, multiplier);
     group_.sync();
-    const Tile identity = (row_index(k_, layout) == column_index(k_, layout)).to(Type::kF64);
+    const Tile identity = where(row_index(k_, layout) == column_index(k_, layout), signs, 0);
     store(job_.h(), stacked(identity + dot(load(v_, layout), t, Entries::kUpperBlocks), parts_));
   });
 }

@@ -119,6 +119,7 @@ class Tree {
     const Value c = k_.thread();
     k_.if_then(c < columns, [&] {
       (job_.tau(index_) + begin + c).store(qr.tau(c));
+      job_.note_diagonal(true, index_ * width_ + begin + c, qr.image().address({c, c}).load());
       if (job_.shape.element != Type::kF64) return;
       const Value exponent = (job_.panel_state().exponents() + begin + c).load();
       k_.loop(0, c + 1, 1, [&](const Value& row) {

@@ -13,6 +13,8 @@ using Planner = std::function<Schedule(const Problem& part)>;
 // Each composition starts with `factor`, a schedule of its geqrf, and asks `plan` for its orgqr or ormqr.
 Problem geqrf_of_qr(const Problem& problem);
 Problem orgqr_of_qr(const Problem& problem);
+// For a positive qr, `factor` leaves R's diagonal, packed, in its kR, and the orgqr takes Q's signs from
+// there.
 Schedule compose_qr(const Problem& problem, const Gpu& gpu, const Schedule& factor, const Planner& plan);
 
 // For a template whose own kernels make a qr positive: what `make` gives, with room for R's diagonal as its

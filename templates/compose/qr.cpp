@@ -52,22 +52,30 @@ Schedule compose_qr(const Problem& problem, const Gpu& gpu, const Schedule& fact
   const Kind home = home_of_h(problem);
   Sequence sequence(problem);
   const Argument h = home == Kind::kWorkspace ? sequence.temporary(problem.m * problem.n) : Argument{home};
-  const Argument tau = sequence.temporary(std::min(problem.m, problem.n));
+  const int64_t reflectors = std::min(problem.m, problem.n);
+  const Argument tau = sequence.temporary(reflectors);
+  const int64_t signs = problem.positive ? reflectors : 0;
+  const Argument diagonal = sequence.temporary(signs);
   const auto make_r = [&] {
     const Entrywise pass{.rows = problem.r_rows(),
                          .columns = problem.n,
                          .to = problem.r,
                          .source = home == Kind::kR ? Entrywise::Source::kItself : Entrywise::Source::kInput,
                          .from = geqrf_of_qr(problem).h,
-                         .upper_only = true};
-    sequence.add(entrywise_schedule(problem, gpu, pass), {{Kind::kInput, h}, {Kind::kOutput, {Kind::kR}}});
+                         .upper_only = true,
+                         .flip = problem.positive ? Entrywise::Flip::kRows : Entrywise::Flip::kNothing,
+                         .signs = signs};
+    sequence.add(entrywise_schedule(problem, gpu, pass),
+                 {{Kind::kInput, h}, {Kind::kOutput, {Kind::kR}}, {Kind::kTau, diagonal}});
   };
 
-  sequence.add(factor, {{Kind::kInput, {Kind::kInput}}, {Kind::kOutput, h}, {Kind::kTau, tau}});
+  sequence.add(factor,
+               {{Kind::kInput, {Kind::kInput}}, {Kind::kOutput, h}, {Kind::kTau, tau}, {Kind::kR, diagonal}});
   if (home != Kind::kR) make_r();
   if (problem.mode != QrMode::kR) {
-    sequence.add(plan(orgqr_of_qr(problem)),
-                 {{Kind::kInput, h}, {Kind::kOutput, {Kind::kOutput}}, {Kind::kTau, tau}});
+    sequence.add(
+        plan(orgqr_of_qr(problem)),
+        {{Kind::kInput, h}, {Kind::kOutput, {Kind::kOutput}}, {Kind::kTau, tau}, {Kind::kR, diagonal}});
   }
   if (home == Kind::kR) make_r();
   return sequence.finish();

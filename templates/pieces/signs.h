@@ -4,7 +4,7 @@
 #include "templates/language.h"
 
 // A positive qr negates the rows of R, and the columns of Q, where R's diagonal is negative. A panel's kernel
-// leaves that diagonal in the place of tau, before it publishes the panel.
+// leaves that diagonal in the place of tau, or beside it, before it publishes the panel.
 namespace qrjit::templates {
 
 // Negates the lines of `tile` along `axis`, which are numbered from `first`, for which `diagonal` is

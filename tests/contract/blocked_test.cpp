@@ -20,6 +20,24 @@ TEST(Blocked, FormsQFromThePanelsThatItPublished) {
     expect_right({"2x200x150 op=qr" + config, "2x131x70 op=qr mode=complete" + config}, {family, 2});
 }
 
+TEST(Blocked, MakesQrPositiveWithNoMoreLaunches) {
+  const std::string several = " config=blocked:panel_width=32,panels=2,team=66";
+  for (const std::string& text :
+       std::vector<std::string>{"2x200x150 op=qr" + several, "2x131x70 op=qr mode=complete out=row" + several,
+                                "2x130x160 op=qr type=f64 r=row" + several, "3x140x70 op=qr" + several,
+                                "2x200x70 op=qr mode=r" + several, "2x700x13 op=qr config=blocked:team=66"}) {
+    for (const Family family : {Family::kMixed, Family::kStepped})
+      expect_right({text + " positive=1"}, {family, 2});
+  }
+  const auto launches = [](const std::string& text) {
+    const PlanRequest request = parse_request(text);
+    return describe_plan(device().gpu(), request.problem, request.options).launches;
+  };
+  for (const std::string& text :
+       {"2x200x150 op=qr" + several, std::string("1x3000000x13 op=qr config=blocked")})
+    EXPECT_EQ(launches(text + " positive=1"), launches(text)) << text;
+}
+
 TEST(Blocked, AppliesAndFormsGivenReflectors) {
   const std::string config = " type=f64 in=col config=blocked:panel_width=32,panels=4,team=66";
   expect_right({"2x200x170 op=orgqr k=140" + config, "2x200x9 op=ormqr k=170" + config,

@@ -79,6 +79,7 @@ TEST(Qr, PeelsColumnsInEveryModeAndKindOfTeam) {
 
 TEST(Qr, IsComposedWithHInQOrROrTheWorkspace) {
   expect_right({"1x1030x9 op=qr positive=1 config=blocked", "1x1030x9 op=qr mode=r config=blocked",
+                "1x130x9 op=qr mode=complete positive=1 config=blocked",
                 "2x50x9 op=qr mode=complete config=registers"});
 }
 

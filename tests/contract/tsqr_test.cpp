@@ -108,6 +108,16 @@ TEST(Tsqr, GoesThroughSeveralLevelsInPlace) {
   expect_contract(plan, {with_repeats(plan.problem(), kStubborn)}, {.in_place = true});
 }
 
+TEST(Tsqr, NotesTheSignsOfAPositiveQr) {
+  const PlanRequest request = parse_request("1x700x16 op=qr positive=1 config=blocked:panel_width=16,team=3");
+  const Matrix a = with_repeats(parse_shape("1x700x16"), kStubborn);
+  Job job(request.problem);
+  for (int64_t j = 0; j < a.n; ++j) {
+    for (int64_t i = 0; i < a.m; ++i) job.set(&Problem::input, 0, i, j, a(i, j));
+  }
+  EXPECT_EQ(job.run(request.options).failure(), "");
+}
+
 // Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn.
 TEST(Tsqr, GivesLapacksReflectorsBesideAMatrixWithNan) {
   const Plan plan = plan_of("2x700x16 type=f64 config=blocked:panel_width=16,team=3");
