@@ -23,11 +23,13 @@
 namespace qrjit::templates {
 namespace {
 
-// About what TSQR costs. It takes over after the least number of passes if, at their rate so far, the rest
-// would cost more, and after the most if they could.
-constexpr int kTsqrInPasses = 5;
+// What TSQR costs on an H100, for 64 columns. It takes over after the least number of passes if, at their
+// rate so far, the rest would cost more, and otherwise after the most.
+constexpr int kTsqrInPasses = 9;
 constexpr int kLeastPasses = 3;
 constexpr int kMostPasses = 4;
+// Fewer columns cannot need more passes than TSQR costs for them.
+constexpr int kLeastColumns = 5;
 // Shorter panels fail the test by their shape alone, and their passes move little.
 constexpr int kLeastChunks = 4;
 
@@ -174,7 +176,7 @@ void consider_tsqr(const Job& job, const Value& index, const Value& pass) {
   const Value done = job.panel_state().begin().load();
   const Value left = job.reflectors_in(index) - done;
   const Value is_slow = (pass >= kLeastPasses) & (left * pass > done * kTsqrInPasses);
-  const Value pays = (left >= kTsqrInPasses) & (chunks_below_top(job, index) >= kLeastChunks);
+  const Value pays = (left >= kLeastColumns) & (chunks_below_top(job, index) >= kLeastChunks);
   store_if(pays & (is_slow | (pass >= kMostPasses)), job.passes_before_tsqr(index), {pass});
 }
 

@@ -56,7 +56,7 @@ std::array<int32_t, 2> passes_for(const Plan& plan, const Matrix& a) {
 
   const templates::BlockedGeometry geometry(
       {.batch = 1, .m = a.m, .n = a.n}, {.sm_count = 1},
-      {"blocked", {{"panel_width", 16}, {"panels", 1}, {"team", 1}, {"ahead", 0}}},
+      {"blocked", {{"panel_width", 32}, {"panels", 1}, {"team", 1}, {"ahead", 0}}},
       templates::BlockedShape::Work::kFactor);
   std::array<int32_t, 2> passes{};
   device().copy(passes.data(), static_cast<int32_t*>(workspace.data()) + geometry.passes_offset,
@@ -69,14 +69,14 @@ std::array<int32_t, 2> passes_for(const Plan& plan, const Matrix& a) {
 TEST(Tsqr, TakesOverOnlyFromPassesThatWouldCostMore) {
   using Passes = std::array<int32_t, 2>;
   for (const std::string type : {"f32", "f64"}) {
-    const Plan plan = plan_of("1x700x16 type=" + type + " config=blocked:panel_width=16,team=3");
+    const Plan plan = plan_of("1x700x32 type=" + type + " config=blocked:panel_width=32,team=3");
     const Problem& problem = plan.problem();
     EXPECT_EQ(passes_for(plan, with_repeats(problem, 0)), (Passes{1, 0}));
     EXPECT_EQ(passes_for(plan, with_repeats(problem, 2)), (Passes{3, 0}));
     EXPECT_EQ(passes_for(plan, with_repeats(problem, kStubborn)), (Passes{0, 3}));
     const Matrix late = changed(with_repeats(problem, 8), "late repeats",
                                 [dense = with_repeats(problem, 0)](int64_t i, int64_t j, double x) {
-                                  return j < 2 ? dense(i, j) : x;
+                                  return j < 4 ? dense(i, j) : x;
                                 });
     EXPECT_EQ(passes_for(plan, late), (Passes{0, 4}));
   }
