@@ -81,7 +81,7 @@ Tile sum_parts(const StoredTile& first, const Value& stride, const Value& count)
   k.loop(0, count, kTogether, [&](const Value& part) {
     std::vector<Tile> parts;
     for (int i = 0; i < kTogether; ++i)
-      parts.push_back(load(first.next((part + i) * stride), layout,
+      parts.push_back(load(first.next(part * stride).next(stride * i), layout,
                            Tile::filled(k, layout, Type::kBool, part + i < count)));
     total.set(*total +
               map_entries(parts, [](const Values& entries) { return reduce(entries, std::plus<>()); }));

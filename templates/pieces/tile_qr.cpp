@@ -38,7 +38,8 @@ TileQr::TileQr(Kernel& k, Type element, int width)
       layout_({{kLaneRows, kRows, lanes_}, {crew_columns_, kColumns, 1}}, {{lanes_, kRows, 1}}),
       image_(padded_image(k, element, rows(element, width), width)),
       excesses_(allocate_shared(k, element, width)),
-      betas_(allocate_shared(k, element, width)) {}
+      betas_(allocate_shared(k, element, width)),
+      unscales_(allocate_shared(k, element, width)) {}
 
 // No step masks a column. A reflector is zero above its row, so it leaves the R of earlier columns alone, and
 // has no product with earlier columns of X.
@@ -51,23 +52,17 @@ void TileQr::run(const Task& task) const {
     return tile.slice(kRows, 0, std::max(lanes_, image_.size(kColumns)));
   };
   const Tile is_below = head(row) > head(column);
-  const auto scales = [&](const Tile& largest, Value ColumnScale::*which) {
-    return map([&](const Value& key) { return ColumnScale(from_size_key(key, element_), 1).*which; },
-               largest);
-  };
 
   sync_block(k_);
-  const TileVariable held(load(mine, layout_));
-  const Tile largest = reduce(map(size_key, *held), kRows, max);
+  k_.loop(0, k_.constant(Type::kI32, crew_columns_), 1,
+          [&](const Value& c) { prepare_column(first_column_ + c, task.factors); });
+  const TileVariable held(Tile::filled(k_, layout_, element_, 0));
   k_.if_else(
-      task.factors, [&] { held.set(*held * scales(largest, &ColumnScale::factor)); },
+      task.factors, [&] { held.set(load(mine, layout_)); },
       [&] {
-        const Tile x = where(is_below, 0, head(*held));
-        head(held).set(where(is_below, head(*held), 0));
-        store(head(mine), head(*held));
-        scatter(excesses_, column, excesses(*held));
-        held.set(Tile::filled(k_, layout_, element_, 0));
-        head(held).set(x);
+        const Tile given = load(head(mine), is_below.layout());
+        store(head(mine), where(is_below, given, 0));
+        head(held).set(where(is_below, 0, given));
       });
   sync_block(k_);
 
@@ -89,12 +84,25 @@ void TileQr::run(const Task& task) const {
       [&] {
         const Tile betas = gather(betas_, map(min, head(column), task.columns - 1));
         store(head(mine),
-              where(head(row) == head(column), betas, head(*held)) *
-                  head(scales(largest, &ColumnScale::inverse)),
+              where(head(row) == head(column), betas, head(*held)) * gather(unscales_, head(column)),
               head(row) <= head(column));
       },
       [&] { store(mine, *held); });
   sync_block(k_);
+}
+
+// Scales a column that is to be factored, or finds the tau of a given reflector.
+void TileQr::prepare_column(const Value& j, const Value& factors) const {
+  const StoredTile column = image_.slice(kColumns, j, 1);
+  const Tile x = load(column, layout_.shortened(kColumns, 1));
+  k_.if_else(
+      factors,
+      [&] {
+        const ColumnScale scale(from_size_key(reduce(map(size_key, x), kRows, max).at(0, 0), element_), 1);
+        store(column, x * scale.factor);
+        (unscales_ + j).store(scale.inverse);
+      },
+      [&] { (excesses_ + j).store(excesses(where(row_index(k_, x.layout()) > j, x, 0)).at(0, 0)); });
 }
 
 // What is left of a dependent column may be tiny, so it is scaled again.

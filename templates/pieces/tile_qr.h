@@ -30,6 +30,7 @@ class TileQr {
   Value tau(const Value& j) const;
 
  private:
+  void prepare_column(const Value& j, const Value& factors) const;
   void make_reflector(const Tile& held, const Value& j, const Value& always_reflects) const;
   Tile reflected(const Tile& held, const Value& j) const;
   Tile excesses(const Tile& tails) const;
@@ -45,6 +46,7 @@ class TileQr {
   StoredTile image_;
   Pointer excesses_;  // Each tau, less 1.
   Pointer betas_;
+  Pointer unscales_;  // The inverse of what each column is multiplied by.
 };
 
 }  // namespace qrjit::templates
