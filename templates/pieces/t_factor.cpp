@@ -9,9 +9,9 @@
 namespace qrjit::templates {
 namespace {
 
-constexpr int kBlock = 16;
+constexpr int kBlock = 8;
 
-// Each warp replaces a block of the diagonal by T's.
+// Each half of a warp replaces a block of the diagonal by T's.
 void solve_diagonal_blocks(const Group& group, const StoredTile& products, const Pointer& tau,
                            const Value& reflectors, int parts) {
   const Type type = products.element();
@@ -22,9 +22,9 @@ void solve_diagonal_blocks(const Group& group, const StoredTile& products, const
   for (int j = 0; j < kBlock; ++j) t.push_back((row % kBlock == j).to(type));
   for (int j = 0; j < kBlock; ++j) {
     if (parts == 1) {
-      t[j] = t[j] * shuffle(own_tau, 2 * j);
+      t[j] = t[j] * shuffle(own_tau, 2 * j, 2 * kBlock);
     } else if (j % 2 == 0) {
-      const Number its = {{shuffle(own_tau, 2 * j), shuffle(own_tau, 2 * j + 2)}};
+      const Number its = {{shuffle(own_tau, 2 * j, 2 * kBlock), shuffle(own_tau, 2 * j + 2, 2 * kBlock)}};
       std::ranges::copy((Number{{t[j], t[j + 1]}} * conj(its)).parts, t.begin() + j);
     }
     for (int i = (j + parts) / 2 * 2; i < kBlock; i += 2) {
