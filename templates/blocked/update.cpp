@@ -102,7 +102,7 @@ void BlockUpdate::solve(const Ring& ring, const Part& part, const std::vector<Ti
 void BlockUpdate::subtract_part(const Part& part) const {
   const Value count = panels_.size();
   const Value small_tiles = triangle(count);
-  const Ring::Source v_tile = v_tiles(part, !shape_.is_forward);
+  const Ring::Source v_tile = v_tiles(part, shape_.is_forward);
   std::vector<TileVariable> y;
   const Value zero = shape_.format == Format::kHalves ? k_.constant(Type::kI32, 0).bits_as(Type::kF16x2)
                                                       : k_.constant(shape_.element, 0);
@@ -119,13 +119,11 @@ void BlockUpdate::subtract_part(const Part& part) const {
       part,
       [&](const Value& i, const StoredTile& buffer) {
         const TileVariable change(Tile::filled(k_, layout_, shape_.element, 0));
-        ring.take([&](const StoredTile& v) {
-          change.set(shape_.format == Format::kHalves ? dot(*y[0], v.t()) : dot_onto(*change, *y[0], v.t()));
-        });
-        for (int j = 1; j < std::ssize(y); ++j)
-          k_.if_then(j < count, [&] {
-            ring.take([&](const StoredTile& v) { change.set(dot_onto(*change, *y[j], v.t())); });
+        for (int age = shape_.block_panels - 1; age >= 0; --age) {
+          k_.if_then(age == 0 ? Value(true) : age < count, [&] {
+            ring.take([&](const StoredTile& v) { change.set(dot_onto(*change, *y[age], v.t())); });
           });
+        }
         ring.refill();
         const Tile c = map(codegen::fma, *change, unscale, load(buffer.t(), layout_));
         store_by_sectors(job_.group, chunk(part, i), buffer, c.t());
