@@ -12,13 +12,25 @@ class Stream {
   // `depth` is the number of buffers, at least 2.
   Stream(const Group& group, Type element, int rows, int columns, int depth);
 
+  using Source = std::function<GlobalMatrix(const Value& i)>;
+
   // For i from 0 to `count` - 1, runs `body` on the top left tile of source(i), which it may overwrite.
   // `meanwhile` runs while the first tiles are on their way.
-  void run(const Value& count, const std::function<GlobalMatrix(const Value& i)>& source,
+  void run(const Value& count, const Source& source,
            const std::function<void(const Value& i, const StoredTile& tile)>& body,
            const Kernel::Body& meanwhile = nullptr) const;
 
+  // The same, but `body` says when a later tile is fetched, by calling `fetch` once. That traces the copy
+  // twice.
+  using FetchingBody = std::function<void(const Value& i, const StoredTile& tile, const Kernel::Body& fetch)>;
+  void run_fetching(const Value& count, const Source& source, const FetchingBody& body,
+                    const Kernel::Body& meanwhile = nullptr) const;
+
  private:
+  // Returns the first buffer.
+  StoredTile fetch(const Value& i, const Value& count, const Source& source) const;
+  void wait() const;
+
   const Group& group_;
   int rows_;
   int columns_;
