@@ -142,6 +142,29 @@ TEST_F(Groups, StreamsOfTwoGroupsAddUpAMatrix) {
               testing::Each(kRowCount * 32 * (kRowCount * 32 - 1) / 2));
 }
 
+TEST_F(Groups, ABlockCopiesEntriesFromACornerToTheEdges) {
+  constexpr int kLd = 21;
+  const auto body = [](Kernel& k) {
+    const Pointer data = pointer_parameter(k, "data", Type::kI32);
+    const GlobalMatrix matrix{
+        data, k.constant(Type::kI64, kLd), {k.constant(Type::kI32, 11), k.constant(Type::kI32, 14)}, kRows};
+    const StoredTile tile = StoredTile::shared(k, Type::kI32, 16, 16);
+    copy_entries_async(tile, matrix, 3);
+    commit_copies(k);
+    wait_for_copies(k, 0);
+    sync_block(k);
+    store(StoredTile(data + 16 * kLd, 16, 16), load(tile, Layout::runs(16, 16, k.threads(), 1)));
+  };
+  const auto result = run({.threads = 64, .smem_bytes = 1024, .body = body}, 1,
+                          tabulate<int>(16 * kLd + 256, [](int i) { return i; }));
+  const auto expected = [](int i) {
+    const int row = i / 16;
+    const int column = i % 16;
+    return row >= 3 && row < 11 && column >= 3 && column < 14 ? column * kLd + row : 0;
+  };
+  EXPECT_EQ(std::vector(result.end() - 256, result.end()), tabulate<int>(256, expected));
+}
+
 TEST_F(Groups, AGridTeamFinishesItsPhasesWithAnyNumberOfBlocks) {
   constexpr int kTasks = 7;
   const auto body = [](Kernel& k) {

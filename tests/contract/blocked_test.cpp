@@ -10,6 +10,7 @@ namespace {
 TEST(Blocked, FactorsBesideItsFarUpdates) {
   expect_right({"2x200x190 config=blocked:panel_width=32,panels=2,ahead=1,team=66",
                 "2x130x301 out=row type=f64 config=blocked:panel_width=32,panels=2,ahead=1,team=66",
+                "2x320x290 range=column config=blocked:panel_width=64,panels=2,ahead=1,team=66",
                 "2x333x290 range=column config=blocked:panel_width=64,panels=4,team=66",
                 "2x200x170 range=column portable=1 config=blocked:panel_width=64,panels=1,ahead=1,team=66"});
 }
