@@ -1,6 +1,6 @@
 #include "templates/blocked/panel_pass.h"
 
-#include "templates/blocked/top.h"
+#include "templates/blocked/sharing.h"
 #include "templates/pieces/gram_pass.h"
 
 namespace qrjit::templates {

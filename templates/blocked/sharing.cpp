@@ -71,6 +71,10 @@ int piece_rows(Type element, int columns) {
   return 32 * BlockedShape::kWarps * 16 / size_bytes(element) / columns;
 }
 
+Layout block_layout(const Kernel& k, int rows, int columns) {
+  return Layout::runs(rows, columns, k.threads(), std::min(2, rows * columns / k.threads()));
+}
+
 // Many loads are in flight together, since their latency is all that this takes.
 Tile sum_parts(const StoredTile& first, const Value& stride, const Value& count) {
   constexpr int kTogether = 16;

@@ -34,5 +34,7 @@ Value panel_workers(const Job& job, const Value& rows, const Value& far_columns)
 Tile sum_parts(const StoredTile& first, const Value& stride, const Value& count);
 // A tile of this many rows gives each thread of a block one access.
 int piece_rows(Type element, int columns);
+// Neighbouring threads of a block have neighbouring entries of the tile.
+Layout block_layout(const Kernel& k, int rows, int columns);
 
 }  // namespace qrjit::templates

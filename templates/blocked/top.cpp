@@ -4,6 +4,7 @@
 #include "templates/blocked/top.h"
 
 #include "codegen/tiles/dot.h"
+#include "templates/blocked/sharing.h"
 #include "templates/pieces/embedding.h"
 #include "templates/pieces/t_factor.h"
 
@@ -13,10 +14,6 @@ namespace {
 constexpr int kBand = 16;
 
 }  // namespace
-
-Layout block_layout(const Kernel& k, int rows, int columns) {
-  return Layout::runs(rows, columns, k.threads(), std::min(2, rows * columns / k.threads()));
-}
 
 // A panel is published with zeros above it, up to its block's first row.
 PanelTop::PanelTop(const Job& job, const Value& index, const GlobalMatrix& source)

@@ -30,7 +30,4 @@ class PanelTop {
   StoredTile v_;
 };
 
-// Neighbouring threads of a block have neighbouring entries of the tile.
-Layout block_layout(const Kernel& k, int rows, int columns);
-
 }  // namespace qrjit::templates
