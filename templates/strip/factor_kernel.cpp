@@ -22,9 +22,10 @@ namespace qrjit::templates {
 
 namespace {
 
-// A slot's `tile` with zeros in place of V.
-Tile without_v(const StripGeometry& geometry, const Strip& strip, int slot, const Tile& tile) {
-  return where(Diagonal::of(geometry, strip, slot).below & strip.is_in_panel(slot), 0, tile);
+// A slot's `tile` with zeros in place of V, if the strip has any.
+Tile without_v(const StripGeometry& geometry, const Strip& strip, const Value& has_panel, int slot,
+               const Tile& tile) {
+  return where(Diagonal::of(geometry, strip, slot).below & (has_panel & strip.is_in_panel(slot)), 0, tile);
 }
 
 void store_diagonal(const StripGeometry& geometry, const Strip& strip, const GlobalMatrix& to) {
@@ -61,25 +62,11 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
     const Worker::Handover& late = geometry.stages_early ? nothing : next;
     const Strip strip(team, geometry, place(task));
     const auto whole_result = [&] { return parameters.r.value_or(parameters.h).matrix(task.matrix); };
-    const MatrixView h = whole_result().without_first(peeled, peeled);
-    // Tiles of R that are in the column loop's way are written before it, and the others with the rest of H.
-    const Variable slots_in_the_way(panel_slots(geometry, strip));
-    const auto leaves_early = [&](const Value& slot, const Value& tile) {
-      return where(has_panel(task), (tile < strip.diagonal_tile()) & (slot < *slots_in_the_way), true);
-    };
     const Pointer tau = parameters.tau_of(task.matrix);
     const auto signed_rows = [&](int slot, const Tile& tile) {
       if (!problem.positive) return tile;
       return with_signs(tile, kRows, tau, strip.tile(slot) * kTileRows,
                         min((task.number + 1) * geometry.width, geometry.sizes.reflectors));
-    };
-    const auto clear_the_way = [&] {
-      if (geometry.largest.strips == 1) return;
-      store_strip(team, geometry, strip, h, leaves_early, [&](int slot) {
-        Tile tile = signed_rows(slot, strip.unscaled(slot));
-        strip.slot(slot).set(Tile::filled(k, tile.layout(), tile.type(), 0));
-        return tile;
-      });
     };
 
     std::optional<PeeledRows> top;
@@ -102,58 +89,42 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
       update.run();
       early.draw();
     }
+    early.stage();
 
-    const TileVariable taus(Tile::filled(k, strip.row_layout(), geometry.element, 0));
-    const Variable is_factored(k, false);
-    if (geometry.uses_gram) {
-      early.stage();
-      const Value panel_end = (task.number + 1) * geometry.width;
-      k.if_then((panel_end <= geometry.sizes.reflectors) & (panel_end < geometry.sizes.rows), [&] {
-        const auto take_t = [&](const Elimination& elimination) {
-          if (!geometry.publishes()) return;
-          k.if_then(task.number < geometry.sizes.published_panels,
-                    [&] { publish_t(team, elimination, task.store, task.number); });
-        };
-        is_factored.set(try_gram_panel(team, geometry, worker.sum().reduction(), strip, taus, take_t));
-      });
-      k.if_else(
-          *is_factored, [&] { slots_in_the_way.set(0); }, clear_the_way);
-    } else {
-      clear_the_way();
-      early.stage();
-    }
     k.if_else(
-        !has_panel(task),
+        has_panel(task),
         [&] {
-          late.draw();
-          late.stage();
-        },
-        [&] {
-          k.if_then(geometry.uses_gram ? !*is_factored : Value(true),
-                    [&] { taus.set(factor_panel(team, geometry, worker.exchange(), strip)); });
+          const TileVariable taus(Tile::filled(k, strip.row_layout(), geometry.element, 0));
+          const auto if_published = [&](const Kernel::Body& body) {
+            if (geometry.publishes()) k.if_then(task.number < geometry.sizes.published_panels, body);
+          };
+          const auto take_t = [&](const Elimination& elimination) {
+            if_published([&] { publish_t(team, elimination, task.store, task.number); });
+          };
+          const Value by_gram = geometry.uses_gram ? try_gram_panel(team, geometry, worker.sum().reduction(),
+                                                                    strip, taus, take_t)
+                                                   : Value(false);
+          k.if_then(!by_gram, [&] { taus.set(factor_panel(team, geometry, worker.exchange(), strip)); });
           late.draw();
           if (!parameters.r) {
-            k.if_then((team.rank == 0) & (team.warp == 0), [&] {
-              store(strip.part_of(parameters.tau_of(task.matrix) + peeled, geometry.sizes.reflectors, 1),
-                    *taus);
-            });
+            k.if_then((team.rank == 0) & (team.warp == 0),
+                      [&] { store(strip.part_of(tau + peeled, geometry.sizes.reflectors, 1), *taus); });
           }
           if (problem.positive)
             store_diagonal(geometry, strip, strip.part_of(tau, geometry.sizes.reflectors, kTileRows));
-          if (geometry.publishes()) {
-            k.if_then(task.number < geometry.sizes.published_panels, [&] {
-              publish_panel(team, worker.sum(), strip, *taus, task.store, Direction::kForward, *is_factored);
-            });
-          }
-          late.stage();
-          store_strip(
-              team, geometry, strip, h,
-              [&](const Value& slot, const Value& tile) { return !leaves_early(slot, tile); },
-              [&](int slot) {
-                return parameters.r ? without_v(geometry, strip, slot, signed_rows(slot, *strip.slot(slot)))
-                                    : *strip.slot(slot);
-              });
+          if_published([&] {
+            publish_panel(team, worker.sum(), strip, *taus, task.store, Direction::kForward, by_gram);
+          });
+        },
+        [&] {
+          late.draw();
+          strip.entries().set(scale_columns(*strip.entries(), strip.inverse_scales()));
         });
+    late.stage();
+    store_strip(team, geometry, strip, whole_result().without_first(peeled, peeled), [&](int slot) {
+      const Tile tile = *strip.slot(slot);
+      return parameters.r ? without_v(geometry, strip, has_panel(task), slot, signed_rows(slot, tile)) : tile;
+    });
     if (peeled == 0) return;
     const PeeledColumns columns = peeled_batch.of(task.matrix);
     store_peeled_rows(team, geometry, strip, whole_result(), [&](int row, const Value&) {

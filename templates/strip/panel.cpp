@@ -8,13 +8,20 @@
 namespace qrjit::templates {
 namespace {
 
+int tiles_in_last_panel(const StripGeometry& geometry) {
+  return geometry.is_classed ? 1 : geometry.row_tiles - (geometry.panels - 1) * geometry.width_tiles();
+}
+
+// The slots that hold no tile from above the diagonal, in any strip.
+int full_slots(const StripGeometry& geometry) {
+  return geometry.largest.panels == 1 ? geometry.slots : tiles_in_last_panel(geometry) / geometry.team_warps();
+}
+
 // Branches between slots would stall the column loop, so it is generated for a few heights instead. These are
 // their numbers of slots, falling.
 std::vector<int> loop_heights(const StripGeometry& geometry) {
-  const int tiles_in_last_panel =
-      geometry.is_classed ? 1 : geometry.row_tiles - (geometry.panels - 1) * geometry.width_tiles();
   const int fewest =
-      std::max(ceil_div(tiles_in_last_panel, geometry.team_warps()), geometry.diagonal_slots());
+      std::max(ceil_div(tiles_in_last_panel(geometry), geometry.team_warps()), geometry.diagonal_slots());
   std::vector<int> heights;
   // As a fallback it is not worth so much code.
   if (geometry.uses_gram)
@@ -77,11 +84,12 @@ class Panel {
 
   void eliminate_all() const {
     const std::vector<int> heights = loop_heights(geometry_);
-    const Value wanted = panel_slots(geometry_, strip_);
+    const Value tiles = geometry_.sizes.row_tiles - strip_.diagonal_tile();
     const std::function<void(size_t)> choose = [&](size_t i) {
-      const auto with_this = [&] { eliminate(strip_.entries().slice(kRows, 0, heights[i] * kTileRows)); };
-      if (i + 1 == heights.size()) return with_this();
-      k_.if_else(wanted == heights[i], with_this, [&] { choose(i + 1); });
+      const bool is_lowest = i + 1 == heights.size();
+      const auto with_this = [&] { eliminate({heights[i], is_lowest ? full_slots(geometry_) : heights[i + 1]}); };
+      if (is_lowest) return with_this();
+      k_.if_else(tiles > heights[i + 1] * geometry_.team_warps(), with_this, [&] { choose(i + 1); });
     };
     choose(0);
   }
@@ -109,14 +117,32 @@ class Panel {
       const Tile betas = recorded(layout, [&](const ColumnRecord& record, int row, int column) {
         return record.diagonal(held.at(row, column));
       });
-      tile.set(where(diagonal.on, betas, held) * where(diagonal.below, tail_factors, inverse_scales));
+      const Value is_in_panel = slot < full_slots(geometry_) ? Value(true) : strip_.is_in_panel(slot);
+      tile.set(where(diagonal.on & is_in_panel, betas, held) *
+               where(diagonal.below & is_in_panel, tail_factors, inverse_scales));
     }
     return recorded(strip_.row_layout(), [](const ColumnRecord& record, int, int) { return record.tau(); });
   }
 
  private:
+  // The slots that a loop works on. Those from `full` on may hold tiles of R, which it must leave alone.
+  struct Height {
+    int slots;
+    int full;
+  };
+
+  // Which of a group's entries lie in the panel's rows beyond j.
+  Tile rows_beyond(const Value& j, const Height& height) const {
+    const Tile beyond = rows_.beyond(j, quad_layout(height.slots * kTileRows, kGroupColumns));
+    return Tile::of(beyond.layout(), [&](int row, int column) {
+      const int slot = row / kTileRows;
+      return slot < height.full ? beyond.at(row, column) : beyond.at(row, column) & strip_.is_in_panel(slot);
+    });
+  }
+
   // Registers cannot be indexed, so each group of columns has a loop of its own.
-  void eliminate(const TileVariable& panel) const {
+  void eliminate(const Height& height) const {
+    const TileVariable panel = strip_.entries().slice(kRows, 0, height.slots * kTileRows);
     const Value reflectors = geometry_.sizes.reflectors;
     const int most_steps =
         geometry_.is_classed ? geometry_.width : std::min(geometry_.reflectors, geometry_.width);
@@ -131,13 +157,13 @@ class Panel {
                   [&] {
                     Value too_small;
                     k_.repeat([&] {
-                      too_small = step(live, first, *j);
+                      too_small = step(live, height, first, *j);
                       j.set(*j + 1);
                       return (*j < end) & !too_small;
                     });
                     k_.if_then(too_small, [&] {
                       j.set(*j - 1);
-                      boost(live.slice(kColumns, 0, kGroupColumns), first, *j);
+                      boost(live.slice(kColumns, 0, kGroupColumns), height, first, *j);
                     });
                   });
     }
@@ -145,10 +171,10 @@ class Panel {
 
   // Eliminates column j, unless it is too small, which is what this returns. `live` has the columns from
   // `first` on, and j is in their first group.
-  Value step(const TileVariable& live, int first, const Value& j) const {
+  Value step(const TileVariable& live, const Height& height, int first, const Value& j) const {
     const Tile panel = *live;
     const Tile group = panel.slice(kColumns, 0, kGroupColumns);
-    const Tile tails = where(rows_.beyond(j, group.layout()), group, 0);
+    const Tile tails = where(rows_beyond(j, height), group, 0);
     const Tile x = column_at(tails, j, quad_lane_);
 
     const auto [dots, pivot_row, tail_squares, alpha] = steps_.sums_and_row(
@@ -163,9 +189,9 @@ class Panel {
     return any_lane(h.too_small());
   }
 
-  void boost(const TileVariable& group, int first, const Value& j) const {
+  void boost(const TileVariable& group, const Height& height, int first, const Value& j) const {
     const Value factor = records_[first / kGroupColumns].note_boost(holds_column(first, j));
-    group.set(*group * where(rows_.beyond(j - 1, group.layout()), factor, 1));
+    group.set(*group * where(rows_beyond(j - 1, height), factor, 1));
   }
 
   // See Reflector::tail_marker().
@@ -198,14 +224,6 @@ class Panel {
 };
 
 }  // namespace
-
-Value panel_slots(const StripGeometry& geometry, const Strip& strip) {
-  const Value tiles = geometry.sizes.row_tiles - strip.diagonal_tile();
-  Value slots = tiles.kernel().constant(Type::kI32, geometry.slots);
-  for (const int height : loop_heights(geometry))
-    slots = where(tiles <= height * geometry.team_warps(), height, slots);
-  return slots;
-}
 
 Tile factor_panel(const Team& team, const StripGeometry& geometry, const ColumnExchange& exchange,
                   const Strip& strip) {

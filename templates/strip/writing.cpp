@@ -6,13 +6,13 @@ namespace qrjit::templates {
 namespace {
 
 void store_directly(const Team& team, const StripGeometry& geometry, const Strip& strip,
-                    const MatrixView& matrix, const TileSelection& selected, const TileContents& contents) {
+                    const MatrixView& matrix, const TileContents& contents) {
   const auto [row, column] = strip.origin_in_tile();
   std::vector<MatrixColumn> columns;
   for (int first = 0; first < geometry.width; first += kGroupColumns)
     columns.push_back(matrix.column(strip.index() * geometry.width + (column + first), row));
   for (int slot = 0; slot < geometry.slots; ++slot) {
-    team.k.if_then(selected(slot, strip.tile(slot)), [&] {
+    team.k.if_then(strip.tile(slot) >= 0, [&] {
       const Tile tile = contents(slot);
       for (int group = 0; group < geometry.groups(); ++group)
         columns[group].store_run(strip.tile(slot) * kTileRows,
@@ -23,14 +23,14 @@ void store_directly(const Team& team, const StripGeometry& geometry, const Strip
 
 // Unrolling the slots would make the 9-slot kernels spill.
 void store_by_sectors(const Team& team, const StripGeometry& geometry, const Strip& strip,
-                      const MatrixView& matrix, const TileSelection& selected, const TileContents& contents) {
+                      const MatrixView& matrix, const TileContents& contents) {
   const SectorStore sectors(matrix.global().from(0, strip.index() * geometry.width), geometry.width,
                             is_known_multiple(matrix.shape().columns, geometry.width),
                             geometry.product_partials.in(team.k));
   team.k.loop(0, geometry.slots, 1, [&](const Value& slot) {
     const auto top_of = [&](const Value& warp) {
       const Value tile = strip.tile_of(warp, slot);
-      return where(selected(slot, tile), tile * kTileRows, matrix.shape().rows);
+      return where(tile >= 0, tile * kTileRows, matrix.shape().rows);
     };
     sectors.run(top_of, [&](const Value& wanted, const SectorStore::Give& give) {
       const Value offered = where(wanted, slot, -1);
@@ -43,18 +43,15 @@ void store_by_sectors(const Team& team, const StripGeometry& geometry, const Str
 }  // namespace
 
 void store_strip(const Team& team, const StripGeometry& geometry, const Strip& strip,
-                 const MatrixView& matrix, const TileSelection& selected, const TileContents& contents) {
-  const TileSelection stored = [&](const Value& slot, const Value& tile) {
-    return (tile >= 0) & selected(slot, tile);
-  };
+                 const MatrixView& matrix, const TileContents& contents) {
   const MatrixView bounded = matrix.reaching(int64_t{geometry.largest.row_tiles} * kTileRows,
                                              int64_t{geometry.largest.strips} * geometry.width);
   bounded.streaming().with_widest_access([&](const MatrixView& view) {
     const bool scattered = !view.has_wide_access() && view.shape().order == Order::kColumnMajor;
     if (scattered && geometry.publishes()) {
-      store_by_sectors(team, geometry, strip, view, stored, contents);
+      store_by_sectors(team, geometry, strip, view, contents);
     } else {
-      store_directly(team, geometry, strip, view, stored, contents);
+      store_directly(team, geometry, strip, view, contents);
     }
   });
 }
