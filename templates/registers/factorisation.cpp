@@ -45,7 +45,14 @@ NumberTile Factorisation::run(const NumberTile& columns) const {
     const int width = columns.size(kColumns) - (pivots_ ? 0 : first / geometry_.lanes * geometry_.lanes);
     const NumberTileVariable rest(
         left.slice(kRows, 0, geometry_.height(first)).slice(kColumns, left.size(kColumns) - width, width));
-    k_.loop(first, geometry_.end_of_loop(first), 1, [&](const Value& j) { eliminate(j, rest); });
+    if (geometry_.is_unrolled() && geometry_.parts == 1 && first == geometry_.rows - 1) {
+      // The last real row has nothing below it to reflect.
+      const Value place = (*places_).at(0, 0);
+      image_.store_column_if(place == first, first, *rest);
+      image_.store_if(place > first, first, place, (*rest).at(0, 0));
+      break;
+    }
+    geometry_.for_steps(k_, first, [&](const Value& j) { eliminate(j, rest); });
     left = *rest;
   }
   if (pivots_) pivots_->place_remaining_leading();
@@ -85,10 +92,11 @@ void Factorisation::eliminate(const Value& j, const NumberTileVariable& rest) co
       own_dot = where(is_pivot.at(0, c), dots->at(0, c).real(), own_dot);
     });
     const Number& alpha = x->at(0, 0);
-    const Value dot = shuffle(own_dot + *marker, owner, lanes);
+    const Value dot = shuffle(geometry_.is_widened ? own_dot : own_dot + *marker, owner, lanes);
     const Value squares = alpha.is_complex() ? fma(alpha.parts[1], alpha.parts[1], dot) : dot;
     reflector.emplace(alpha.real(), squares);
 
+    if (geometry_.is_widened) return Value(false);
     // Squares may have underflowed. Then the step starts again, with the column boosted or its tail marked.
     const Variable again(k_.constant(Type::kBool, false));
     k_.if_then(any_lane(reflector->too_small() | (squares == 0)), [&] {

@@ -21,6 +21,8 @@ inline NumberTile below_top(const NumberTile& tile) { return tile.slice(kRows, 1
 // The powers of two that the columns are multiplied by while they are in registers. These are real rows.
 struct Scales {
   explicit Scales(const NumberTile& columns);
+  // For columns that need none.
+  explicit Scales(const Tile& ones) : largest(ones), factors(ones), inverses(ones) {}
 
   Tile largest;
   Tile factors;

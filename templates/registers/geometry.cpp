@@ -14,6 +14,11 @@ constexpr int kLeastBytesOfALoneWarp = 64;
 // With more, an SM would hold fewer than the eight warps that always have the registers. Only complex columns
 // of over 48 rows, in a crew of 32, need more.
 constexpr int kMostRetryBytes = 27 * 1024;
+// Of a column that is retried in registers, which takes 64 of them. That costs nothing where a block is one
+// warp, since an SM holds only 32 blocks. Four warps have the registers for half as much.
+constexpr int kMostUnrolledParts = 8;
+// A longer reflector is read again there.
+constexpr int kMostKeptParts = 5;
 
 // The least number from `least` on that leaves this remainder.
 int next_with_remainder(int least, int remainder, int modulus) {
@@ -50,7 +55,9 @@ Geometry Geometry::in_fp64() const {
   Geometry wide = *this;
   wide.part = Type::kF64;
   wide.columns = std::max(columns, q_columns);
-  wide.steps_per_loop = kRowsPerTurn;
+  const int most_unrolled = threads == 32 ? kMostUnrolledParts : kMostUnrolledParts / 2;
+  wide.steps_per_loop = rows * parts <= most_unrolled ? 1 : kRowsPerTurn;
+  wide.is_widened = true;
   wide.retries = false;
   for (wide.lanes = static_cast<int>(std::bit_ceil<unsigned>(wide.columns));; wide.lanes *= 2) {
     wide.lay_out_image();
@@ -75,7 +82,13 @@ Layout Geometry::layout(int height, int slots, Axis first) const {
   return {digits, {{lanes, kColumns, 1}}};
 }
 
+void Geometry::for_steps(Kernel& k, int first, const std::function<void(const Value&)>& body) const {
+  if (end_of_loop(first) == first + 1) return body(k.constant(Type::kI32, first));
+  k.loop(first, end_of_loop(first), 1, body);
+}
+
 bool Geometry::keeps_reflector(const Layout& tile) const {
+  if (is_widened) return tile.size(kRows) * parts <= kMostKeptParts;
   return (tile.registers() + tile.size(kRows)) * entry_bytes() <= kMostHeldBytes;
 }
 

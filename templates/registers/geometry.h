@@ -36,6 +36,9 @@ struct Geometry {
   // The rows that the loop of steps from `first` on keeps in registers. There is always one below the pivot.
   int height(int first) const { return std::max(rows - first, 2); }
   int end_of_loop(int first) const { return std::min(first + steps_per_loop, steps); }
+  void for_steps(Kernel& k, int first, const std::function<void(const Value& j)>& body) const;
+  // Whether it is that of a retry in registers.
+  bool is_unrolled() const { return is_widened && steps_per_loop == 1; }
   // Whether a reflector fits the registers beside `tile`'s columns. Otherwise it is read again for the
   // update.
   bool keeps_reflector(const Layout& tile) const;
@@ -52,6 +55,7 @@ struct Geometry {
   int threads = 0;
   int steps_per_loop;
   bool retries = false;
+  bool is_widened = false;  // It holds FP32 input in FP64, where no square underflows.
   // See image.h.
   int image_ld = 0;
   int image_parts = 0;

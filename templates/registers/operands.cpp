@@ -13,6 +13,11 @@ int64_t in_parts(int64_t stride, int parts) { return stride == kByTable ? stride
 
 }  // namespace
 
+Number converted(Number x, Type type) {
+  for (Value& part : x.parts) part = part.to(type);
+  return x;
+}
+
 NumberMatrix NumberBatch::of(const Value& matrix, const Value& rows, const Value& columns) const {
   const bool by_rows = of_parts.contiguous_axis == kColumns;
   return {of_parts.of(matrix, by_rows ? rows : rows * parts, by_rows ? columns * parts : columns), parts};
@@ -72,7 +77,8 @@ NumberTile load_columns(const NumberMatrix& from, const Geometry& geometry, int 
   const NumberTileVariable columns({layout, [&](int, int) { return zero; }});
   with_column_runs(from, geometry.rows, [&](int run) {
     const NumberTile loaded = load(from, geometry.layout(geometry.rows, slots, from.contiguous_axis()), run);
-    columns.set({layout, [&](int row, int column) { return loaded.at(row, column); }});
+    columns.set(
+        {layout, [&](int row, int column) { return converted(loaded.at(row, column), geometry.part); }});
   });
   return *columns;
 }
@@ -81,7 +87,10 @@ void store_columns(const NumberMatrix& to, const Geometry& geometry, const Numbe
   const Layout layout =
       geometry.layout(tile.size(kRows), tile.size(kColumns) / geometry.lanes, to.contiguous_axis());
   with_column_runs(to, tile.size(kRows), [&](int run) {
-    store(to, {layout, [&](int row, int column) { return tile.at(row, column); }}, run);
+    store(to,
+          {layout,
+           [&](int row, int column) { return converted(tile.at(row, column), to.of_parts.start.element()); }},
+          run);
   });
 }
 
@@ -89,11 +98,12 @@ void store_coalesced(const NumberMatrix& to, const Geometry& geometry, const Pla
                      const EntryAt& entry) {
   Kernel& k = to.of_parts.ld.kernel();
   const Axis along = to.contiguous_axis();
+  const Type part = to.of_parts.start.element();
   to.with_widest_runs(size[along], [&](int run) {
     // As many lanes share a line as divide it, but enough for a sector.
     const int runs = size[along] / run;
     const int per_sector =
-        std::min<int>(kSectorBytes / (run * geometry.entry_bytes()), std::bit_ceil<unsigned>(runs));
+        std::min<int>(kSectorBytes / (run * to.parts * size_bytes(part)), std::bit_ceil<unsigned>(runs));
     const int across = std::min(std::max(runs & -runs, per_sector), geometry.lanes);
     const int down = geometry.lanes / across;
     const Layout layout({{run, along, 1},
@@ -104,8 +114,9 @@ void store_coalesced(const NumberMatrix& to, const Geometry& geometry, const Pla
     store(to,
           {layout,
            [&](int row, int column) {
-             return entry(origin[kRows] + row, origin[kColumns] + column,
-                          (origin[kRows] < size[kRows] - row) & (origin[kColumns] < size[kColumns] - column));
+             const Value is_inside =
+                 (origin[kRows] < size[kRows] - row) & (origin[kColumns] < size[kColumns] - column);
+             return converted(entry(origin[kRows] + row, origin[kColumns] + column, is_inside), part);
            }},
           run);
   });

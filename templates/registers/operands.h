@@ -7,6 +7,8 @@
 
 namespace qrjit::templates::registers {
 
+Number converted(Number x, Type type);
+
 struct NumberBatch {
   NumberMatrix of(const Value& matrix, const Value& rows, const Value& columns) const;
 
@@ -52,7 +54,8 @@ struct Assignment {
 // matrix lie side by side.
 void with_column_runs(const NumberMatrix& matrix, int rows, const std::function<void(int run)>& body);
 
-// Each lane reads or writes its own columns.
+// Each lane reads or writes its own columns. These three convert between the matrix's type and the
+// geometry's.
 NumberTile load_columns(const NumberMatrix& from, const Geometry& geometry, int slots);
 void store_columns(const NumberMatrix& to, const Geometry& geometry, const NumberTile& tile);
 

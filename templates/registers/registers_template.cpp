@@ -62,13 +62,17 @@ double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
   return microseconds(problem, gpu, Geometry(problem, config));
 }
 
-// A kernel with more shared memory than the default is given room for only as many blocks as it names. Two
-// cost no thread a register.
 int blocks_per_sm(const Gpu& gpu, const Geometry& geometry) {
-  constexpr int kDefaultSmemBytes = 48 * 1024;
-  const int reserved_bytes = gpu.smem_bytes_per_sm - gpu.smem_bytes_per_block;
   const int bytes = geometry.smem_bytes();
-  return bytes > kDefaultSmemBytes && 2 * (bytes + reserved_bytes) <= gpu.smem_bytes_per_sm ? 2 : 1;
+  const int with_room = gpu.smem_bytes_per_sm / (bytes + gpu.smem_bytes_per_sm - gpu.smem_bytes_per_block);
+  // Left alone, ptxas gives an unrolled retry more registers than it needs. These are as many blocks as an
+  // H100 holds without one.
+  if (geometry.retries && geometry.in_fp64().is_unrolled())
+    return std::min(geometry.threads == 32 ? 32 : 10, with_room);
+  // A kernel with more shared memory than the default is given room for only as many blocks as it names. Two
+  // cost no thread a register.
+  constexpr int kDefaultSmemBytes = 48 * 1024;
+  return bytes > kDefaultSmemBytes && with_room >= 2 ? 2 : 1;
 }
 
 void trace(Kernel& k, const Problem& problem, const Geometry& geometry) {

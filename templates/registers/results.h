@@ -6,6 +6,11 @@
 
 namespace qrjit::templates::registers {
 
+// H and tau, or Q and R, rounded to the problem's type. The whole warp calls.
+void store_results(const Problem& problem, const Geometry& geometry, const Image& image, const Parameters& p,
+                   const Assignment& mine);
+void store_taus(const Geometry& geometry, const Image& image, const Parameters& p, const Value& matrix);
+
 // These refer to their arguments.
 EntryAt entries_of_h(const Geometry& geometry, const Image& image);
 EntryAt entries_of_r(const Problem& problem, const Geometry& geometry, const Image& image);

@@ -1,9 +1,13 @@
-// The warp regroups into fewer crews (Geometry::in_fp64), which take the wanted matrices in rounds. A matrix
-// stays in its image, each lane works on one column there, and every loop is rolled. So this costs the usual
-// path no registers, and the assembler little time. FP32 input needs no scaling in FP64.
+// The warp regroups into fewer crews (Geometry::in_fp64), which take the wanted matrices in rounds. FP32
+// input needs no scaling in FP64.
+//
+// The smallest matrices are retried often, and go through the usual Factorisation with its steps unrolled. A
+// larger one stays in its image, each lane works on one column there, and every loop is rolled. That costs
+// the usual path no registers, and the assembler little time.
 
 #include "templates/registers/retry.h"
 
+#include "templates/registers/factorisation.h"
 #include "templates/registers/results.h"
 
 namespace qrjit::templates::registers {
@@ -12,14 +16,9 @@ namespace {
 // Loads of the input that are under way together.
 constexpr int kRowsPerFetch = 8;
 
-Number converted(Number x, Type type) {
-  for (Value& part : x.parts) part = part.to(type);
-  return x;
-}
-
-class Retry {
+class RolledRetry {
  public:
-  Retry(Kernel& k, const Problem& problem, const Geometry& geometry, const Image& image)
+  RolledRetry(Kernel& k, const Problem& problem, const Geometry& geometry, const Image& image)
       : k_(k), problem_(problem), geometry_(geometry), image_(image), lane_(k.thread() % geometry.lanes) {}
 
   // With zeros around it, as far as a loop over the rows can reach.
@@ -142,42 +141,56 @@ Value deal(const Geometry& geometry, const Geometry& wide, const Variable& waits
   return *dealt;
 }
 
+void retry_in_image(const Problem& problem, const Geometry& wide, const Image& image, const Parameters& p,
+                    const NumberMatrix& input, const Assignment& mine) {
+  Kernel& k = mine.matrix.kernel();
+  const RolledRetry retry(k, problem, wide, image);
+  retry.load_input(input);
+  retry.factor();
+  k.if_then(mine.in_batch, [&] {
+    if (problem.operation == Operation::kQr)
+      return retry.store_rounded(p.r.of(mine.matrix, p.sizes.r_rows, p.sizes.n),
+                                 entries_of_r(problem, wide, image));
+    retry.store_rounded(p.h.of(mine.matrix, p.sizes.m, p.sizes.n), entries_of_h(wide, image));
+    store_taus(wide, image, p, mine.matrix);
+  });
+  if (wide.q_columns == 0) return;
+  retry.form_q();
+  k.if_then(mine.in_batch, [&] {
+    retry.store_rounded(
+        p.h.of(mine.matrix, p.sizes.m, p.sizes.q_columns),
+        [&](const Value& row, const Value& column, const Value&) { return image.load(row, column); });
+  });
+}
+
+void retry_in_registers(const Problem& problem, const Geometry& wide, const Image& image, const Parameters& p,
+                        const NumberMatrix& input, const Assignment& mine) {
+  Kernel& k = mine.matrix.kernel();
+  const Scales ones(Tile::filled(k, wide.layout(1, 1), wide.part, 1));
+  Factorisation(k, wide, image, ones, ones.inverses).run(load_columns(input, wide, 1));
+  store_results(problem, wide, image, p, mine);
+}
+
 }  // namespace
 
 void retry_in_fp64(const Problem& problem, const Geometry& geometry, const Image& image, const Parameters& p,
                    const Assignment& wanted) {
   Kernel& k = wanted.in_batch.kernel();
   const Geometry wide = geometry.in_fp64();
+  const auto retry = wide.is_unrolled() ? retry_in_registers : retry_in_image;
   const Variable waits(wanted.in_batch);
-  k.while_do(
-      [&] { return any_lane(*waits); },
-      [&] {
-        const Image wide_image(image, wide);
-        const Retry retry(k, problem, wide, wide_image);
-        const Value source = deal(geometry, wide, waits);
-        const Value matrix = shuffle(wanted.matrix, max(source, 0));
-        const Value is_busy = source >= 0;
-        sync_warp(k);
-        retry.load_input(p.a.of(matrix, where(is_busy, k.constant(Type::kI32, p.sizes.m), 0), p.sizes.n));
-        retry.factor();
-        k.if_then(is_busy, [&] {
-          if (problem.operation == Operation::kQr)
-            return retry.store_rounded(p.r.of(matrix, p.sizes.r_rows, p.sizes.n),
-                                       entries_of_r(problem, wide, wide_image));
-          retry.store_rounded(p.h.of(matrix, p.sizes.m, p.sizes.n), entries_of_h(wide, wide_image));
-          const Value j = k.thread() % wide.lanes;
-          store_if(j < p.sizes.reflectors, p.tau.of(matrix) + j * wide.parts,
-                   converted(wide_image.tau(min(j, wide.steps - 1)), Type::kF32).parts);
-        });
-        if (wide.q_columns == 0) return;
-        retry.form_q();
-        k.if_then(is_busy, [&] {
-          retry.store_rounded(p.h.of(matrix, p.sizes.m, p.sizes.q_columns),
-                              [&](const Value& row, const Value& column, const Value&) {
-                                return wide_image.load(row, column);
-                              });
-        });
-      });
+  k.while_do([&] { return any_lane(*waits); },
+             [&] {
+               const Image wide_image(image, wide);
+               const Value source = deal(geometry, wide, waits);
+               Assignment mine = wanted;
+               mine.matrix = shuffle(wanted.matrix, max(source, 0));
+               mine.in_batch = source >= 0;
+               // An idle crew reads nothing, since its matrix may have been overwritten.
+               const Value rows = where(mine.in_batch, k.constant(Type::kI32, p.sizes.m), 0);
+               sync_warp(k);
+               retry(problem, wide, wide_image, p, p.a.of(mine.matrix, rows, p.sizes.n), mine);
+             });
 }
 
 }  // namespace qrjit::templates::registers
