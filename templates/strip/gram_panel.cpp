@@ -1,4 +1,9 @@
 // Every block of the team gets the Gram matrix and the top, and repeats the elimination.
+//
+// A panel may end with idle columns, which need no reflection: the one that meets the matrix's last row, and
+// zero columns after it or in its place. They would make the Gram matrix singular. So each gets an entry in
+// an imagined row of its own, which changes nothing for the columns before it, and its reflection is then
+// undone.
 
 #include "templates/strip/gram_panel.h"
 
@@ -6,6 +11,9 @@
 
 namespace qrjit::templates {
 namespace {
+
+// Of the smallest FP32 number.
+constexpr double kLeastSquare = 0x1p-298;
 
 int top_bytes(int width) { return 4 * width * width; }
 int tile_bytes(int width) { return 4 * width * kTileRows; }
@@ -27,23 +35,38 @@ class GramPanel {
     const SharedScope scope(k_, geometry_.t_fragments.offset_bytes);
     const Elimination elimination(k_, Type::kF32, width_);
     const Pointer buffer = warp_.allocate(Type::kF32, width_ * kTileRows);
-    const Elimination::Inputs inputs = gather_squares();
+    const Squares squares = gather_squares();
+    const Value c = k_.thread() % width_;
+    const Value square = pick(squares.pair(pair_index(c, c)), c % 2);
+    const Value last_row = geometry_.sizes.rows - 1 - strip_.index() * width_;
+    const Value first_idle = first_lane_with((square == 0) | (c == last_row), width_);
     const Variable succeeds(k_, false);
-    k_.if_then(!any_in_block(inputs.square == 0), [&] {
-      const Elimination::Verdict verdict = elimination.run(inputs);
+    k_.if_then(!any_in_block((c > first_idle) & (square != 0)), [&] {
+      const Elimination::Verdict verdict = elimination.run(
+          {.gram = [&](const Layout& layout) { return gram(squares, first_idle, layout); },
+           .top = [&](const Layout& layout) { return load(squares.top, layout).to(Type::kF64); },
+           .square = square});
       succeeds.set((verdict.first_failure == width_) & !verdict.may_lack_a_tail);
     });
-    k_.if_then(*succeeds, [&] {
-      take_t(elimination);
+    // After a vote, ptxas knows that the warp stays together.
+    const Value stands = any_lane(*succeeds);
+    k_.if_then(stands, [&] {
+      k_.if_then(first_idle < width_, [&] { undo_reflections(elimination, first_idle); });
       multiply(elimination, StoredTile(buffer, kTileRows, width_, Format::kSwizzled).t());
+      take_t(elimination);
       k_.if_then(holds_top_, [&] { take_top(elimination); });
       taus.set(load_vector(elimination.taus(), taus.layout(), kColumns).to(Type::kF32));
     });
     sync_block(k_);
-    return *succeeds;
+    return stands;
   }
 
  private:
+  struct Squares {
+    std::function<Values(const Value& index)> pair;  // Of the Gram matrix.
+    StoredTile top;
+  };
+
   // Of the pair that holds an entry on or below the diagonal. Rows come in twos of equal length.
   static Value pair_index(const Value& row, const Value& column) {
     return (row / 2 + row % 2) * (row / 2 + 1) + column / 2;
@@ -76,7 +99,7 @@ class GramPanel {
     }
   }
 
-  Elimination::Inputs gather_squares() const {
+  Squares gather_squares() const {
     const SharedScope scope(k_, geometry_.t_fragments.offset_bytes);
     const int pairs = gram_pairs(width_);
     const Pointer partials = allocate_shared(k_, Type::kF64, 2 * pairs * geometry_.warps);
@@ -114,25 +137,40 @@ class GramPanel {
       sync_block(k_);
       total = [=](const Value& pair) { return (sums + pair * 2).load(2); };
     }
+    return {total, StoredTile(top, width_, width_, Format::kSwizzled).t()};
+  }
 
-    const auto gram = [=, this](const Layout& layout) {
-      const Place<Value> origin = layout.origin(k_);
-      Values entries;
-      for (int i = 0; i < layout.registers(); i += 2) {
-        const auto [row, column] = layout.offset(i);
-        // Above the diagonal any numbers will do.
-        const Values pair = column > row
-                                ? Values(2, k_.constant(Type::kF64, 0))
-                                : total(pair_index(origin[kRows] + row, origin[kColumns]) + column / 2);
-        entries.insert(entries.end(), pair.begin(), pair.end());
+  // With the imagined rows. An entry there is as large as the rest of its column, and not zero.
+  Tile gram(const Squares& squares, const Value& first_idle, const Layout& layout) const {
+    const Place<Value> origin = layout.origin(k_);
+    Values entries;
+    for (int i = 0; i < layout.registers(); i += 2) {
+      const auto [row, column] = layout.offset(i);
+      // Above the diagonal any numbers will do.
+      Values pair = column > row
+                        ? Values(2, k_.constant(Type::kF64, 0))
+                        : squares.pair(pair_index(origin[kRows] + row, origin[kColumns]) + column / 2);
+      for (int half = 0; half < 2 && column == row; ++half) {
+        const Value is_idle =
+            (origin[kRows] == origin[kColumns] + half) & (origin[kRows] >= first_idle - row);
+        pair[half] = where(is_idle, fma(pair[half], 2, kLeastSquare), pair[half]);
       }
-      return Tile(layout, entries);
-    };
-    const Value c = k_.thread() % width_;
-    return {.gram = gram,
-            .top = [columns = StoredTile(top, width_, width_, Format::kSwizzled)](
-                       const Layout& layout) { return load(columns.t(), layout).to(Type::kF64); },
-            .square = pick(total(pair_index(c, c)), c % 2)};
+      entries.insert(entries.end(), pair.begin(), pair.end());
+    }
+    return {layout, entries};
+  }
+
+  // A reflection turns alpha into beta, with tau = 1 - alpha / beta.
+  void undo_reflections(const Elimination& elimination, const Value& first) const {
+    const Value j = k_.thread();
+    sync_block(k_);
+    k_.if_then((j >= first) & (j < width_), [&] {
+      const Pointer tau = elimination.taus() + j;
+      const Pointer diagonal = elimination.triangle().address({j, j});
+      diagonal.store(fma(-tau.load(), diagonal.load(), diagonal.load()));
+      tau.store(k_.constant(Type::kF64, 0));
+    });
+    sync_block(k_);
   }
 
   // V' = inv(U)' A'. A tile passes through `buffer` to become the right factor.

@@ -14,18 +14,18 @@ int tiles_in_last_panel(const StripGeometry& geometry) {
 
 // The slots that hold no tile from above the diagonal, in any strip.
 int full_slots(const StripGeometry& geometry) {
-  return geometry.largest.panels == 1 ? geometry.slots : tiles_in_last_panel(geometry) / geometry.team_warps();
+  return geometry.largest.panels == 1 ? geometry.slots
+                                      : tiles_in_last_panel(geometry) / geometry.team_warps();
 }
 
 // Branches between slots would stall the column loop, so it is generated for a few heights instead. These are
 // their numbers of slots, falling.
 std::vector<int> loop_heights(const StripGeometry& geometry) {
+  // As a fallback it is not worth so much code.
+  if (geometry.uses_gram) return {geometry.slots};
   const int fewest =
       std::max(ceil_div(tiles_in_last_panel(geometry), geometry.team_warps()), geometry.diagonal_slots());
   std::vector<int> heights;
-  // As a fallback it is not worth so much code.
-  if (geometry.uses_gram)
-    return fewest < geometry.slots ? std::vector{geometry.slots, fewest} : std::vector{fewest};
   for (int slots = geometry.slots; slots >= fewest; slots -= slots > 4 ? ceil_div(geometry.slots, 4) : 1) {
     heights.push_back(slots);
   }
@@ -87,7 +87,9 @@ class Panel {
     const Value tiles = geometry_.sizes.row_tiles - strip_.diagonal_tile();
     const std::function<void(size_t)> choose = [&](size_t i) {
       const bool is_lowest = i + 1 == heights.size();
-      const auto with_this = [&] { eliminate({heights[i], is_lowest ? full_slots(geometry_) : heights[i + 1]}); };
+      const auto with_this = [&] {
+        eliminate({heights[i], is_lowest ? full_slots(geometry_) : heights[i + 1]});
+      };
       if (is_lowest) return with_this();
       k_.if_else(tiles > heights[i + 1] * geometry_.team_warps(), with_this, [&] { choose(i + 1); });
     };
