@@ -54,7 +54,9 @@ Value any_in_block(const Value& condition) {
 
 void sync_block(Kernel& k) {
   if (k.warps() == 1) return sync_warp(k);
-  k.intrinsic("llvm.nvvm.barrier.cta.sync.aligned.all", {}, {0});
+  converge_block(k);
 }
+
+void converge_block(Kernel& k) { k.intrinsic("llvm.nvvm.barrier.cta.sync.aligned.all", {}, {0}); }
 
 }  // namespace qrjit::codegen

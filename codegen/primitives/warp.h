@@ -24,6 +24,9 @@ Value first_lane_with(const Value& condition, int none);
 
 void sync_warp(Kernel& k);
 void sync_block(Kernel& k);
+// The same, but never just sync_warp(), from which ptxas does not learn that a lone warp has converged.
+// Unless it knows, it assembles each shuffle and vote a second time.
+void converge_block(Kernel& k);
 // Also a block barrier.
 Value any_in_block(const Value& condition);
 

@@ -100,7 +100,11 @@ void Worker::run(const Value& batch, const std::function<void(const Task&)>& sta
     store_if(k.thread() == 0, geometry_.any_marked.in(k), {any_marked_.to(Type::kI32)});
     sync_block(k);
     has_one_task ? stage_ticket(k.block() / team_.size) : stage_drawn();
-    k.while_do([&] { return *matrix < batch; }, [&] { work(next_task(), {draw, stage_drawn}); });
+    k.while_do([&] { return *matrix < batch; },
+               [&] {
+                 if (k.warps() == 1) converge_block(k);
+                 work(next_task(), {draw, stage_drawn});
+               });
   });
   // A block's shared memory must outlive the stores that the rest of its cluster makes to it.
   sync_if_clustered();
