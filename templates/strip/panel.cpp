@@ -41,20 +41,20 @@ class Indices {
       : axis_(axis), first_(pinned(first)), band_(band), width_(width) {}
 
   const Value& first() const { return first_; }
-  Indices from(int start) const {
+  Indices from(const Value& start) const {
     Indices result = *this;
     result.start_ = start;
     return result;
   }
   Tile beyond(const Value& j, const Layout& layout) const {
-    return compare(layout, true, [&](int offset) { return j - first_ < offset; });
+    return compare(layout, true, [&](const Value& offset) { return j - first_ < offset; });
   }
   Tile at(const Value& j, const Layout& layout) const {
-    return compare(layout, false, [&](int offset) { return j - first_ == offset; });
+    return compare(layout, false, [&](const Value& offset) { return j - first_ == offset; });
   }
 
  private:
-  Tile compare(const Layout& layout, bool if_larger, const std::function<Value(int)>& test) const {
+  Tile compare(const Layout& layout, bool if_larger, const std::function<Value(const Value&)>& test) const {
     return Tile::of(layout, [&](int row, int column) {
       const int own = axis_ == kRows ? row : column;
       const int offset = own / 16 * band_ + own % 16;
@@ -66,7 +66,7 @@ class Indices {
   Value first_;
   int band_;
   int width_;
-  int start_ = 0;
+  Value start_ = 0;
 };
 
 class Panel {
@@ -142,38 +142,68 @@ class Panel {
     });
   }
 
-  // Registers cannot be indexed, so each group of columns has a loop of its own.
+  // The columns from `first` on, of which a loop eliminates the first group. If `first` is not a literal,
+  // the earlier ones follow them.
+  struct Window {
+    TileVariable columns;
+    Value first;
+    Height height;
+  };
+
+  // Registers cannot be indexed, so each group of columns has a loop of its own. In a wide strip's fallback
+  // they take turns in one instead, which is a fifth slower.
   void eliminate(const Height& height) const {
+    const int width = geometry_.width;
     const TileVariable panel = strip_.entries().slice(kRows, 0, height.slots * kTileRows);
     const Value reflectors = geometry_.sizes.reflectors;
-    const int most_steps =
-        geometry_.is_classed ? geometry_.width : std::min(geometry_.reflectors, geometry_.width);
-    const Value steps = is_known_multiple(reflectors, geometry_.width)
-                            ? k_.constant(Type::kI32, geometry_.width)
-                            : min(reflectors - strip_.index() * geometry_.width, geometry_.width);
-    for (int first = 0; first < most_steps; first += kGroupColumns) {
-      const TileVariable live = panel.slice(kColumns, first, geometry_.width - first);
-      const Variable j(k_, first);
-      const Value end = min(steps, first + kGroupColumns);
-      k_.while_do([&] { return *j < end; },
-                  [&] {
-                    Value too_small;
-                    k_.repeat([&] {
-                      too_small = step(live, height, first, *j);
-                      j.set(*j + 1);
-                      return (*j < end) & !too_small;
-                    });
-                    k_.if_then(too_small, [&] {
-                      j.set(*j - 1);
-                      boost(live.slice(kColumns, 0, kGroupColumns), height, first, *j);
-                    });
-                  });
+    const Value steps = is_known_multiple(reflectors, width)
+                            ? k_.constant(Type::kI32, width)
+                            : min(reflectors - strip_.index() * width, width);
+    if (geometry_.uses_gram && geometry_.groups() > 2) {
+      k_.loop(k_.constant(Type::kI32, 0), width, kGroupColumns, [&](const Value& first) {
+        eliminate_group({panel, first, height}, steps);
+        const Tile old = *panel;
+        panel.set(Tile::of(old.layout(), [&](int row, int column) {
+          return old.at(row, (column + kGroupColumns) % width);
+        }));
+      });
+      return;
     }
+    const int most_steps = geometry_.is_classed ? width : std::min(geometry_.reflectors, width);
+    for (int first = 0; first < most_steps; first += kGroupColumns)
+      eliminate_group({panel.slice(kColumns, first, width - first), first, height}, steps);
   }
 
-  // Eliminates column j, unless it is too small, which is what this returns. `live` has the columns from
-  // `first` on, and j is in their first group.
-  Value step(const TileVariable& live, const Height& height, int first, const Value& j) const {
+  void eliminate_group(const Window& window, const Value& steps) const {
+    const Variable j(k_.constant(Type::kI32, window.first));
+    const Value end = min(steps, window.first + kGroupColumns);
+    k_.while_do([&] { return *j < end; },
+                [&] {
+                  Value too_small;
+                  k_.repeat([&] {
+                    too_small = step(window, *j);
+                    j.set(*j + 1);
+                    return (*j < end) & !too_small;
+                  });
+                  k_.if_then(too_small, [&] {
+                    j.set(*j - 1);
+                    boost(window, *j);
+                  });
+                });
+  }
+
+  // Calls `body` with each record that may be column j's, and whether it is.
+  void for_records(const Window& window, const Value& j,
+                   const std::function<void(const ColumnRecord&, const Value&)>& body) const {
+    const int lowest = geometry_.width - window.columns.layout().size(kColumns);
+    const int end = window.first.is_literal() ? lowest + 1 : geometry_.width;
+    for (int first = lowest; first < end; first += kGroupColumns)
+      body(records_[first / kGroupColumns], holds_column(first, j));
+  }
+
+  // Eliminates column j, unless it is too small, which is what this returns.
+  Value step(const Window& window, const Value& j) const {
+    const auto& [live, first, height] = window;
     const Tile panel = *live;
     const Tile group = panel.slice(kColumns, 0, kGroupColumns);
     const Tile tails = where(rows_beyond(j, height), group, 0);
@@ -182,29 +212,40 @@ class Panel {
     const auto [dots, pivot_row, tail_squares, alpha] = steps_.sums_and_row(
         j, with_marker(partial_dots(x, panel), tails, first, j), own_row(panel, j), holds_row(j));
     const Reflector h(alpha, tail_squares);
-    records_[first / kGroupColumns].note(holds_column(first, j), h);
+    for_records(window, j,
+                [&](const ColumnRecord& record, const Value& is_mine) { record.note(is_mine, h); });
 
     const Tile u = where(rows_.at(j, x.layout()), h.pivot(), x);
     const Tile coefficients =
         map([&](const Value& top, const Value& dot) { return h.coefficient(top, dot); }, pivot_row, dots);
-    live.set(add_outer(panel, u, -where(columns_.from(first).beyond(j, dots.layout()), coefficients, 0)));
+    Tile is_later = columns_.from(first).beyond(j, dots.layout());
+    if (!first.is_literal()) {
+      is_later = is_later & Tile::of(dots.layout(), [&](int, int column) {
+                   return window.first < geometry_.width - column;
+                 });
+    }
+    live.set(add_outer(panel, u, -where(is_later, coefficients, 0)));
     return any_lane(h.too_small());
   }
 
-  void boost(const TileVariable& group, const Height& height, int first, const Value& j) const {
-    const Value factor = records_[first / kGroupColumns].note_boost(holds_column(first, j));
-    group.set(*group * where(rows_beyond(j - 1, height), factor, 1));
+  void boost(const Window& window, const Value& j) const {
+    Values factors;
+    for_records(window, j, [&](const ColumnRecord& record, const Value& is_mine) {
+      factors.push_back(record.note_boost(is_mine));
+    });
+    const TileVariable group = window.columns.slice(kColumns, 0, kGroupColumns);
+    group.set(*group * where(rows_beyond(j - 1, window.height), reduce(factors, max), 1));
   }
 
   // See Reflector::tail_marker().
-  Tile with_marker(const Tile& dots, const Tile& tails, int first, const Value& j) const {
+  Tile with_marker(const Tile& dots, const Tile& tails, const Value& first, const Value& j) const {
     const Value marker = k_.constant(geometry_.element, Reflector::tail_marker(geometry_.element));
     Values entries = dots.entries();
     entries[0] = entries[0] + where(holds_column(first, j) & any_nonzero(tails.entries()), marker, 0);
     return row_of(entries);
   }
 
-  Value holds_column(int first, const Value& j) const { return j - columns_.first() == first; }
+  Value holds_column(const Value& first, const Value& j) const { return j - columns_.first() == first; }
   Value holds_row(const Value& j) const {
     return rows_.first() == (j & ~3) % (geometry_.team_warps() * kTileRows);
   }

@@ -3,28 +3,56 @@
 #include "templates/strip/t_solver.h"
 
 namespace qrjit::templates {
+namespace {
+
+// A slot's tile of V, with the ones and zeros that H implies.
+Tile v_in(const StripGeometry& geometry, const Strip& strip, int slot) {
+  const Diagonal diagonal = Diagonal::of(geometry, strip, slot);
+  return where(diagonal.below, *strip.slot(slot), diagonal.on.to(geometry.element));
+}
+
+// A loop on the device over the warp's tiles of V.
+void for_tiles_of_v(const Team& team, const StripGeometry& geometry, const Strip& strip,
+                    const std::function<void(const Tile&)>& body) {
+  Kernel& k = team.k;
+  k.loop(0, geometry.slots, 1, [&](const Value& slot) {
+    k.if_then(strip.tile_of(team.warp, slot) >= strip.diagonal_tile(), [&] {
+      const TileVariable v(*strip.slot(geometry.slots - 1));
+      for (int held = 0; held < geometry.slots; ++held)
+        k.if_then(slot == held, [&] { v.set(v_in(geometry, strip, held)); });
+      body(*v);
+    });
+  });
+}
+
+}  // namespace
 
 void publish_panel(const Team& team, const TeamSum& sum, const Strip& strip, const Tile& taus,
                    const PanelStore& store, Direction direction, const Value& has_t) {
   const StripGeometry& geometry = store.geometry;
   Kernel& k = team.k;
-  const TSolver solver(team, geometry, taus);
   const StoredFactor stored = store.v(strip.index()).t();
   const TileVariable products(
       Tile::filled(k, Layout::fragments(geometry.width, geometry.width, 1), geometry.element, 0));
+  const auto add_products = [&](const Factor& v_transposed) {
+    products.set(dot_onto(*products, v_transposed, v_transposed.t()));
+  };
   for (int slot = 0; slot < geometry.slots; ++slot) {
     k.if_then(strip.is_in_panel(slot), [&] {
-      const Diagonal diagonal = Diagonal::of(geometry, strip, slot);
-      const Factor v_transposed = stored.encode(
-          to_fragments(where(diagonal.below, *strip.slot(slot), diagonal.on.to(geometry.element))));
+      const Factor v_transposed = stored.encode(to_fragments(v_in(geometry, strip, slot)));
       codegen::store(stored.next(strip.tile(slot)), v_transposed);
-      k.if_then(!has_t, [&] { products.set(dot_onto(*products, v_transposed, v_transposed.t())); });
+      if (!geometry.uses_gram) add_products(v_transposed);
     });
   }
 
   k.if_else(
       has_t, [&] { sync_block(k); },
       [&] {
+        // Between the stores, code that is mostly skipped would make them wait for the instruction cache.
+        if (geometry.uses_gram)
+          for_tiles_of_v(team, geometry, strip,
+                         [&](const Tile& v) { add_products(stored.encode(to_fragments(v))); });
+        const TSolver solver(team, geometry, taus);
         sum.run(*products,
                 [&](const Place<Value>& corner, const Tile& piece) { solver.take(corner, piece); });
         k.if_then(team.rank == 0, [&] {
