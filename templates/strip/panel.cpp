@@ -21,14 +21,14 @@ int full_slots(const StripGeometry& geometry) {
 // Branches between slots would stall the column loop, so it is generated for a few heights instead. These are
 // their numbers of slots, falling.
 std::vector<int> loop_heights(const StripGeometry& geometry) {
-  // As a fallback it is not worth so much code.
-  if (geometry.uses_gram) return {geometry.slots};
+  // As a fallback it is not worth so much code. The full range and FP64 have the longest code without it.
+  const int most = geometry.uses_gram ? 1 : geometry.format == Format::kHalves ? 4 : 3;
   const int fewest =
       std::max(ceil_div(tiles_in_last_panel(geometry), geometry.team_warps()), geometry.diagonal_slots());
+  const int needed = geometry.slots - fewest + 1;
+  const int count = std::min(most, needed);
   std::vector<int> heights;
-  for (int slots = geometry.slots; slots >= fewest; slots -= slots > 4 ? ceil_div(geometry.slots, 4) : 1) {
-    heights.push_back(slots);
-  }
+  for (int i = 0; i < count; ++i) heights.push_back(geometry.slots - i * needed / count);
   return heights;
 }
 
