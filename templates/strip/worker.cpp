@@ -77,16 +77,19 @@ void Worker::run(const Value& batch, const std::function<void(const Task&)>& sta
       if (!has_one_task) number.set(within / size);
     });
   };
-  const auto stage_ticket = [&](const Value& ticket) {
-    decode(ticket);
-    const Value some_marked = geometry_.any_marked.in(k).load() != 0;
-    k.if_then(some_marked, [&] {
-      k.while_do([&] { return (*matrix < batch) & selection_.skips(some_marked, min(*matrix, batch - 1)); },
-                 [&] {
-                   draw();
-                   sync_block(k);
-                   decode(drawn_ticket());
-                 });
+  const auto stage_ticket = [&](const Value& first) {
+    const Variable ticket(k.constant(Type::kI32, first));
+    k.repeat([&] {
+      decode(*ticket);
+      if (geometry_.element == Type::kF64) return Value(false);  // It has no twin.
+      const Value some_marked = geometry_.any_marked.in(k).load() != 0;
+      const Value skips = (*matrix < batch) & selection_.skips(some_marked, min(*matrix, batch - 1));
+      k.if_then(skips, [&] {
+        draw();
+        sync_block(k);
+        ticket.set(drawn_ticket());
+      });
+      return skips;
     });
     k.if_then(*matrix < batch, [&] { stage(next_task()); });
   };
