@@ -65,7 +65,7 @@ void reflect_strips(Kernel& k, const Problem& problem, const StripGeometry& geom
     task.store.wait_for(geometry.sizes.panels);
     const BlockUpdate update(team, worker.sum(), strip, task.store, panels, direction,
                              /*on_identity=*/!parameters.c);
-    strip.scale(worker.exchange());
+    if (parameters.c) strip.scale(worker.exchange());
     update.run();
     next.draw();
     const int peeled = geometry.peeled;

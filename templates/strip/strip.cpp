@@ -1,7 +1,6 @@
 #include "templates/strip/strip.h"
 
 #include "templates/compose/row_guard.h"
-#include "templates/pieces/scaling.h"
 
 namespace qrjit::templates {
 namespace {
@@ -53,23 +52,33 @@ void Strip::load(Order order) const {
 }
 
 void Strip::set_to_identity() const {
+  Kernel& k = team_.k;
+  const ColumnScale scale = scale_for(k.constant(geometry_.element, 1));
   const auto [row, column] = origin_in_tile();
   for (int i = 0; i < geometry_.slots; ++i) {
     const Value depth = tile(i) * kTileRows + row - (index() * geometry_.width + column);
-    slot(i).set(diagonal_from(slot(i).layout(), depth, 0).on.to(geometry_.element));
+    slot(i).set(where(diagonal_from(slot(i).layout(), depth, 0).on, scale.factor, 0));
   }
+  keep_inverse_scales(Tile::filled(k, row_layout(), geometry_.element, scale.inverse));
+}
+
+ColumnScale Strip::scale_for(const Value& largest) const {
+  return {largest, column_exponent(geometry_.largest.rows + geometry_.peeled)};
+}
+
+void Strip::keep_inverse_scales(const Tile& inverses) const {
+  store_if(origin_in_tile()[kRows] == 0, own_scales(), inverses.entries());
+  sync_warp(team_.k);
 }
 
 Tile Strip::scale(const ColumnExchange& exchange, const std::optional<Tile>& other_rows) const {
-  const int exponent = column_exponent(geometry_.largest.rows + geometry_.peeled);
   Tile candidates = fold_columns(*entries_, largest_magnitude);
   if (other_rows) candidates = map(max, candidates, abs(*other_rows));
   const Tile largest = exchange.largest(abs(candidates));
-  Tile factors = map([&](const Value& x) { return ColumnScale(x, exponent).factor; }, largest);
-  const Tile inverses = map([&](const Value& x) { return ColumnScale(x, exponent).inverse; }, largest);
+  Tile factors = map([&](const Value& x) { return scale_for(x).factor; }, largest);
+  const Tile inverses = map([&](const Value& x) { return scale_for(x).inverse; }, largest);
   entries_.set(scale_columns(*entries_, factors));
-  store_if(origin_in_tile()[kRows] == 0, own_scales(), inverses.entries());
-  sync_warp(team_.k);
+  keep_inverse_scales(inverses);
   return factors;
 }
 

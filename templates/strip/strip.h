@@ -1,5 +1,6 @@
 #pragma once
 
+#include "templates/pieces/scaling.h"
 #include "templates/strip/staging.h"
 
 namespace qrjit::templates {
@@ -13,6 +14,7 @@ class Strip {
 
   // Takes what stage_strip() fetched from a matrix of this order.
   void load(Order order) const;
+  // It then needs no scale().
   void set_to_identity() const;
   // Returns the factors. `other_rows` are four more rows of the same columns.
   Tile scale(const ColumnExchange& exchange, const std::optional<Tile>& other_rows = {}) const;
@@ -39,7 +41,9 @@ class Strip {
   Place<Value> origin_in_tile() const { return entries_.layout().origin(team_.lane); }
 
  private:
+  ColumnScale scale_for(const Value& largest) const;
   Pointer own_scales() const;
+  void keep_inverse_scales(const Tile& inverses) const;
 
   const Team& team_;
   const StripGeometry& geometry_;
