@@ -53,6 +53,31 @@ TEST(Fallbacks, GramPanelsServeAQrDownToItsLastRows) {
                {Family::kDense, 0});
 }
 
+// These end with a whole or a partial square, a single row, missing columns, and columns beyond the last row.
+TEST(Fallbacks, GramPanelsMayEndWithColumnsThatNeedNoReflection) {
+  const std::string narrow = " range=column config=strip:gram=1,panel_width=16,team=1,warps=4";
+  const std::string broad = " range=column config=strip:gram=1,panel_width=32,team=1,warps=4";
+  const auto requests = parse({"5x96" + broad, "5x75" + broad, "5x65" + narrow + ",peel=0",
+                               "5x100x41" + broad, "5x80x100" + narrow, "5x70x90" + broad});
+  for_each_plan(requests, [](const Plan& plan, size_t) {
+    const Problem& problem = plan.problem();
+    const auto with_zero_columns = [&](int64_t first, int64_t end) {
+      Matrix a = normal(problem, end);
+      for (int64_t j = first; j < end; ++j) {
+        for (int64_t i = 0; i < a.m; ++i) a(i, j) = 0;
+      }
+      return a;
+    };
+    const std::vector inputs = {normal(problem, 1), with_zero_columns(problem.n - 1, problem.n),
+                                with_zero_columns(21, problem.n), with_zero_columns(21, 32),
+                                with_zero_columns(21, 31)};
+    expect_contract(plan, inputs);
+    if (problem.m <= problem.n) {
+      EXPECT_EQ(factor(plan, inputs)[0].tau.back(), 0);
+    }
+  });
+}
+
 // The first `heavy` rows are 2^octaves times the rest, and the last `zero` rows are zero.
 Matrix with_light_rows(const Problem& problem, int octaves, int64_t heavy, int64_t zero) {
   Matrix a = normal(problem, octaves);

@@ -125,11 +125,12 @@ TEST(Registers, KeepTheRowLimitWhereAPivotIsSmallAgainstItsRow) {
 }
 
 TEST(Registers, RetryGrownMatricesOfEveryKind) {
-  expect_right(
-      {"40x9x7 type=c64 in=col out=row config=registers:fold=1", "40x5x9 op=qr config=registers",
-       "40x9x3 op=qr mode=complete positive=1 type=c64 config=registers",
-       "40x7x6 op=qr mode=r config=registers:rows=8,columns=8", "8x20 op=qr config=registers:fold=0"},
-      {Family::kGraded});
+  expect_right({"40x9x7 type=c64 in=col out=row config=registers:fold=1", "40x5x9 op=qr config=registers",
+                "40x9x3 op=qr mode=complete positive=1 type=c64 config=registers",
+                "40x7x6 op=qr mode=r config=registers:rows=8,columns=8", "8x20 op=qr config=registers:fold=0",
+                "40x4x3 op=qr mode=complete type=c64 config=registers:fold=1",
+                "40x3x9 in=col out=row config=registers"},
+               {Family::kGraded});
 }
 
 // Rounds of the retry deal the matrices to other lanes, and must not read what an earlier one has stored.
