@@ -86,12 +86,11 @@ class Panel {
     const std::vector<int> heights = loop_heights(geometry_);
     const Value tiles = geometry_.sizes.row_tiles - strip_.diagonal_tile();
     const std::function<void(size_t)> choose = [&](size_t i) {
-      const bool is_lowest = i + 1 == heights.size();
-      const auto with_this = [&] {
-        eliminate({heights[i], is_lowest ? full_slots(geometry_) : heights[i + 1]});
-      };
-      if (is_lowest) return with_this();
-      k_.if_else(tiles > heights[i + 1] * geometry_.team_warps(), with_this, [&] { choose(i + 1); });
+      if (i + 1 == heights.size()) return eliminate({heights[i], full_slots(geometry_)});
+      const int least_tiles = heights[i + 1] * geometry_.team_warps() + 1;
+      k_.if_else(
+          tiles >= least_tiles, [&] { eliminate({heights[i], least_tiles / geometry_.team_warps()}); },
+          [&] { choose(i + 1); });
     };
     choose(0);
   }
