@@ -118,13 +118,14 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
         },
         [&] {
           late.draw();
-          strip.entries().set(scale_columns(*strip.entries(), strip.inverse_scales()));
+          strip.unscale();
         });
     late.stage();
-    store_strip(team, geometry, strip, whole_result().without_first(peeled, peeled), [&](int slot) {
-      const Tile tile = *strip.slot(slot);
-      return parameters.r ? without_v(geometry, strip, has_panel(task), slot, signed_rows(slot, tile)) : tile;
-    });
+    for (int slot = 0; slot < geometry.slots && parameters.r; ++slot) {
+      strip.slot(slot).set(
+          without_v(geometry, strip, has_panel(task), slot, signed_rows(slot, *strip.slot(slot))));
+    }
+    store_strip(team, geometry, strip, whole_result().without_first(peeled, peeled));
     if (peeled == 0) return;
     const PeeledColumns columns = peeled_batch.of(task.matrix);
     store_peeled_rows(team, geometry, strip, whole_result(), [&](int row, const Value&) {

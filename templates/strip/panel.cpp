@@ -89,7 +89,10 @@ class Panel {
       if (i + 1 == heights.size()) return eliminate({heights[i], full_slots(geometry_)});
       const int least_tiles = heights[i + 1] * geometry_.team_warps() + 1;
       k_.if_else(
-          tiles >= least_tiles, [&] { eliminate({heights[i], least_tiles / geometry_.team_warps()}); },
+          tiles >= least_tiles,
+          [&] {
+            eliminate({heights[i], least_tiles / geometry_.team_warps()});
+          },
           [&] { choose(i + 1); });
     };
     choose(0);

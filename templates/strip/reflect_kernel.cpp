@@ -76,11 +76,12 @@ void reflect_strips(Kernel& k, const Problem& problem, const StripGeometry& geom
       // The first strip has had the fewest updates.
       k.if_then(strip.index() == 0, [&] { top.form_first_columns(worker.exchange(), q, problem.positive); });
     }
-    store_strip(team, geometry, strip, q.without_first(peeled, peeled), [&](int slot) {
-      if (!problem.positive) return strip.unscaled(slot);
-      return with_signs(strip.unscaled(slot), kColumns, parameters.tau_of(task.matrix),
-                        strip.index() * geometry.width, geometry.sizes.reflectors);
-    });
+    strip.unscale();
+    for (int slot = 0; slot < geometry.slots && problem.positive; ++slot) {
+      strip.slot(slot).set(with_signs(*strip.slot(slot), kColumns, parameters.tau_of(task.matrix),
+                                      strip.index() * geometry.width, geometry.sizes.reflectors));
+    }
+    store_strip(team, geometry, strip, q.without_first(peeled, peeled));
     if (peeled > 0) {
       store_peeled_rows(team, geometry, strip, q, [&](int, const Value& column) {
         if (!problem.positive) return k.constant(Type::kBool, false);

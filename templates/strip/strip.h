@@ -20,7 +20,7 @@ class Strip {
   Tile scale(const ColumnExchange& exchange, const std::optional<Tile>& other_rows = {}) const;
   // What undoes scale().
   Tile inverse_scales() const;
-  Tile unscaled(int slot) const { return scale_columns(*this->slot(slot), inverse_scales()); }
+  void unscale() const { entries_.set(scale_columns(*entries_, inverse_scales())); }
 
   const TileVariable& entries() const { return entries_; }
   TileVariable slot(int slot) const { return entries_.slice(kRows, slot * kTileRows, kTileRows); }

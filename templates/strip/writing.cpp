@@ -6,14 +6,14 @@ namespace qrjit::templates {
 namespace {
 
 void store_directly(const Team& team, const StripGeometry& geometry, const Strip& strip,
-                    const MatrixView& matrix, const TileContents& contents) {
+                    const MatrixView& matrix) {
   const auto [row, column] = strip.origin_in_tile();
   std::vector<MatrixColumn> columns;
   for (int first = 0; first < geometry.width; first += kGroupColumns)
     columns.push_back(matrix.column(strip.index() * geometry.width + (column + first), row));
   for (int slot = 0; slot < geometry.slots; ++slot) {
     team.k.if_then(strip.tile(slot) >= 0, [&] {
-      const Tile tile = contents(slot);
+      const Tile tile = *strip.slot(slot);
       for (int group = 0; group < geometry.groups(); ++group)
         columns[group].store_run(strip.tile(slot) * kTileRows,
                                  tile.slice(kColumns, group * kGroupColumns, kGroupColumns).entries());
@@ -23,7 +23,7 @@ void store_directly(const Team& team, const StripGeometry& geometry, const Strip
 
 // Unrolling the slots would make the 9-slot kernels spill.
 void store_by_sectors(const Team& team, const StripGeometry& geometry, const Strip& strip,
-                      const MatrixView& matrix, const TileContents& contents) {
+                      const MatrixView& matrix) {
   const SectorStore sectors(matrix.global().from(0, strip.index() * geometry.width), geometry.width,
                             is_known_multiple(matrix.shape().columns, geometry.width),
                             geometry.product_partials.in(team.k));
@@ -35,7 +35,7 @@ void store_by_sectors(const Team& team, const StripGeometry& geometry, const Str
     sectors.run(top_of, [&](const Value& wanted, const SectorStore::Give& give) {
       const Value offered = where(wanted, slot, -1);
       for (int held = 0; held < geometry.slots; ++held)
-        team.k.if_then(offered == held, [&] { give(contents(held)); });
+        team.k.if_then(offered == held, [&] { give(*strip.slot(held)); });
     });
   });
 }
@@ -43,15 +43,15 @@ void store_by_sectors(const Team& team, const StripGeometry& geometry, const Str
 }  // namespace
 
 void store_strip(const Team& team, const StripGeometry& geometry, const Strip& strip,
-                 const MatrixView& matrix, const TileContents& contents) {
+                 const MatrixView& matrix) {
   const MatrixView bounded = matrix.reaching(int64_t{geometry.largest.row_tiles} * kTileRows,
                                              int64_t{geometry.largest.strips} * geometry.width);
   bounded.streaming().with_widest_access([&](const MatrixView& view) {
     const bool scattered = !view.has_wide_access() && view.shape().order == Order::kColumnMajor;
     if (scattered && geometry.publishes()) {
-      store_by_sectors(team, geometry, strip, view, contents);
+      store_by_sectors(team, geometry, strip, view);
     } else {
-      store_directly(team, geometry, strip, view, contents);
+      store_directly(team, geometry, strip, view);
     }
   });
 }

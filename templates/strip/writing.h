@@ -5,10 +5,8 @@
 // From a team's registers to a caller's matrix.
 namespace qrjit::templates {
 
-using TileContents = std::function<Tile(int slot)>;
-
-// The whole block stores the strip's tiles, as `contents` gives them.
+// The whole block stores the strip's tiles as they are.
 void store_strip(const Team& team, const StripGeometry& geometry, const Strip& strip,
-                 const MatrixView& matrix, const TileContents& contents);
+                 const MatrixView& matrix);
 
 }  // namespace qrjit::templates
