@@ -61,6 +61,9 @@ struct StripGeometry : StripCounts {
   }
   bool publishes() const { return largest.published_panels > 0; }
   bool has_products() const { return publishes() || uses_gram; }
+  // Whether a Gram panel trades a little time for less code. Such strips are the twins of `wide`, which are
+  // always compiled and seldom used.
+  bool is_compact() const { return uses_gram && format != Format::kHalves && slots > 4; }
   // Whether tasks wait for panels that other tasks of the same launch publish.
   bool tracks_progress() const { return largest.tasks > 1 && !inherits_panels; }
   int64_t store_words() const { return panel_offset_words<int64_t>(published_panels, row_tiles); }

@@ -183,12 +183,12 @@ class GramPanel {
       bands.push_back(where(column_index(k_, layout) <= row_index(k_, layout) + first, band, 0));
     }
     const Tile inverse_scales = strip_.inverse_scales();
-    for (int slot = 0; slot < geometry_.slots; ++slot) {
+    const auto finish = [&](const TileVariable& tile, const Value& is_in_panel) {
       k_.if_else(
-          strip_.is_in_panel(slot),
+          is_in_panel,
           [&] {
             sync_warp(k_);
-            store(buffer, to_fragments(*strip_.slot(slot)));
+            store(buffer, to_fragments(*tile));
             sync_warp(k_);
             Values v;
             for (const Tile& band : bands) {
@@ -196,10 +196,20 @@ class GramPanel {
                   dot(band, buffer.slice(kRows, 0, band.size(kColumns))).to(Type::kF32).entries();
               v.insert(v.end(), part.begin(), part.end());
             }
-            strip_.slot(slot).set(from_fragments({warp_.fragments(width_, kTileRows), v}));
+            tile.set(from_fragments({warp_.fragments(width_, kTileRows), v}));
           },
-          [&] { strip_.slot(slot).set(scale_columns(*strip_.slot(slot), inverse_scales)); });
+          [&] { tile.set(scale_columns(*tile, inverse_scales)); });
+    };
+    if (!geometry_.is_compact()) {
+      for (int slot = 0; slot < geometry_.slots; ++slot) finish(strip_.slot(slot), strip_.is_in_panel(slot));
+      return;
     }
+    strip_.loop_over_slots([&](const Value& slot, const Value& is_in_panel) {
+      const TileVariable tile(*strip_.slot(0));
+      strip_.with_slot(slot, [&](int held) { tile.set(*strip_.slot(held)); });
+      finish(tile, is_in_panel);
+      strip_.with_slot(slot, [&](int held) { strip_.slot(held).set(*tile); });
+    });
   }
 
   void take_top(const Elimination& elimination) const {

@@ -152,8 +152,8 @@ class Panel {
     Height height;
   };
 
-  // Registers cannot be indexed, so each group of columns has a loop of its own. In a wide strip's fallback
-  // they take turns in one instead, which is a fifth slower.
+  // Registers cannot be indexed, so each group of columns has a loop of its own. In a fallback that would be
+  // long, they take turns in one instead, which is a fifth slower.
   void eliminate(const Height& height) const {
     const int width = geometry_.width;
     const TileVariable panel = strip_.entries().slice(kRows, 0, height.slots * kTileRows);
@@ -161,7 +161,7 @@ class Panel {
     const Value steps = is_known_multiple(reflectors, width)
                             ? k_.constant(Type::kI32, width)
                             : min(reflectors - strip_.index() * width, width);
-    if (geometry_.uses_gram && geometry_.groups() > 2) {
+    if ((geometry_.uses_gram && geometry_.groups() > 2) || geometry_.is_compact()) {
       k_.loop(k_.constant(Type::kI32, 0), width, kGroupColumns, [&](const Value& first) {
         eliminate_group({panel, first, height}, steps);
         const Tile old = *panel;

@@ -14,12 +14,10 @@ Tile v_in(const StripGeometry& geometry, const Strip& strip, int slot) {
 // A loop on the device over the warp's tiles of V.
 void for_tiles_of_v(const Team& team, const StripGeometry& geometry, const Strip& strip,
                     const std::function<void(const Tile&)>& body) {
-  Kernel& k = team.k;
-  k.loop(0, geometry.slots, 1, [&](const Value& slot) {
-    k.if_then(strip.tile_of(team.warp, slot) >= strip.diagonal_tile(), [&] {
+  strip.loop_over_slots([&](const Value& slot, const Value& is_in_panel) {
+    team.k.if_then(is_in_panel, [&] {
       const TileVariable v(*strip.slot(geometry.slots - 1));
-      for (int held = 0; held < geometry.slots; ++held)
-        k.if_then(slot == held, [&] { v.set(v_in(geometry, strip, held)); });
+      strip.with_slot(slot, [&](int held) { v.set(v_in(geometry, strip, held)); });
       body(*v);
     });
   });

@@ -29,6 +29,15 @@ Value Strip::tile_of(const Value& warp, const Value& slot) const {
   return all_in_matrix ? tile : where(tile < geometry_.sizes.row_tiles, tile, -1);
 }
 
+void Strip::with_slot(const Value& slot, const std::function<void(int)>& body) const {
+  for (int held = 0; held < geometry_.slots; ++held) team_.k.if_then(slot == held, [&] { body(held); });
+}
+
+void Strip::loop_over_slots(const std::function<void(const Value&, const Value&)>& body) const {
+  team_.k.loop(0, geometry_.slots, 1,
+               [&](const Value& slot) { body(slot, tile_of(team_.warp, slot) >= diagonal_tile()); });
+}
+
 Place<Value> Strip::origin() const {
   const auto [row, column] = origin_in_tile();
   return {(team_.rank * geometry_.warps + team_.warp) * kTileRows + row, column};

@@ -24,6 +24,8 @@ class Strip {
 
   const TileVariable& entries() const { return entries_; }
   TileVariable slot(int slot) const { return entries_.slice(kRows, slot * kTileRows, kTileRows); }
+  // For a slot whose number is known only on the device: `body` is traced for each, and runs for that one.
+  void with_slot(const Value& slot, const std::function<void(int)>& body) const;
   Layout row_layout() const { return quad_layout(4, geometry_.width); }
   // The strip's entries of a vector of `size`, as a matrix that has them in each of its `rows` rows.
   GlobalMatrix part_of(const Pointer& vector, const Value& size, int rows) const;
@@ -35,6 +37,8 @@ class Strip {
   // The same for any of the block's warps.
   Value tile_of(const Value& warp, const Value& slot) const;
   Value is_in_panel(int slot) const { return tile(slot) >= diagonal_tile(); }
+  // A loop on the device over the slots, which also tells `body` whether each is_in_panel().
+  void loop_over_slots(const std::function<void(const Value& slot, const Value& is_in_panel)>& body) const;
   // The thread's first entry, counted from the corner of the diagonal block.
   Place<Value> origin() const;
   // The same within a tile.

@@ -33,9 +33,7 @@ void store_by_sectors(const Team& team, const StripGeometry& geometry, const Str
       return where(tile >= 0, tile * kTileRows, matrix.shape().rows);
     };
     sectors.run(top_of, [&](const Value& wanted, const SectorStore::Give& give) {
-      const Value offered = where(wanted, slot, -1);
-      for (int held = 0; held < geometry.slots; ++held)
-        team.k.if_then(offered == held, [&] { give(*strip.slot(held)); });
+      strip.with_slot(where(wanted, slot, -1), [&](int held) { give(*strip.slot(held)); });
     });
   });
 }
