@@ -77,23 +77,25 @@ void Worker::run(const Value& batch, const std::function<void(const Task&)>& sta
       if (!has_one_task) number.set(within / size);
     });
   };
+  constexpr int kDrawn = -1;
   const auto stage_ticket = [&](const Value& first) {
     const Variable ticket(k.constant(Type::kI32, first));
     k.repeat([&] {
+      k.if_then(*ticket == kDrawn, [&] { ticket.set(drawn_ticket()); });
       decode(*ticket);
+      ticket.set(kDrawn);
       if (geometry_.element == Type::kF64) return Value(false);  // It has no twin.
       const Value some_marked = geometry_.any_marked.in(k).load() != 0;
       const Value skips = (*matrix < batch) & selection_.skips(some_marked, min(*matrix, batch - 1));
       k.if_then(skips, [&] {
         draw();
         sync_block(k);
-        ticket.set(drawn_ticket());
       });
       return skips;
     });
     k.if_then(*matrix < batch, [&] { stage(next_task()); });
   };
-  const auto stage_drawn = [&] { stage_ticket(drawn_ticket()); };
+  const auto stage_drawn = [&] { stage_ticket(kDrawn); };
 
   k.if_then(!selection_.takes_none(any_marked_), [&] {
     if (!has_one_task) {
