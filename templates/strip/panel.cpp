@@ -135,12 +135,11 @@ class Panel {
     int full;
   };
 
-  // Which of a group's entries lie in the panel's rows beyond j.
-  Tile rows_beyond(const Value& j, const Height& height) const {
-    const Tile beyond = rows_.beyond(j, quad_layout(height.slots * kTileRows, kGroupColumns));
-    return Tile::of(beyond.layout(), [&](int row, int column) {
+  // Which of a group's entries lie in the panel.
+  Tile in_panel(const Height& height) const {
+    return Tile::of(quad_layout(height.slots * kTileRows, kGroupColumns), [&](int row, int) {
       const int slot = row / kTileRows;
-      return slot < height.full ? beyond.at(row, column) : beyond.at(row, column) & strip_.is_in_panel(slot);
+      return slot < height.full ? k_.constant(Type::kBool, true) : strip_.is_in_panel(slot);
     });
   }
 
@@ -208,11 +207,12 @@ class Panel {
     const auto& [live, first, height] = window;
     const Tile panel = *live;
     const Tile group = panel.slice(kColumns, 0, kGroupColumns);
-    const Tile tails = where(rows_beyond(j, height), group, 0);
-    const Tile x = column_at(tails, j, quad_lane_);
+    // R's tiles are masked after the shuffles. On sm_8x, all their operands must be in registers together.
+    const Tile x = where(in_panel(height),
+                         column_at(where(rows_.beyond(j, group.layout()), group, 0), j, quad_lane_), 0);
 
     const auto [dots, pivot_row, tail_squares, alpha] = steps_.sums_and_row(
-        j, with_marker(partial_dots(x, panel), tails, first, j), own_row(panel, j), holds_row(j));
+        j, with_marker(partial_dots(x, panel), x, first, j), own_row(panel, j), holds_row(j));
     const Reflector h(alpha, tail_squares);
     for_records(window, j,
                 [&](const ColumnRecord& record, const Value& is_mine) { record.note(is_mine, h); });
@@ -236,14 +236,15 @@ class Panel {
       factors.push_back(record.note_boost(is_mine));
     });
     const TileVariable group = window.columns.slice(kColumns, 0, kGroupColumns);
-    group.set(*group * where(rows_beyond(j - 1, window.height), reduce(factors, max), 1));
+    group.set(*group *
+              where(rows_.beyond(j - 1, group.layout()) & in_panel(window.height), reduce(factors, max), 1));
   }
 
   // See Reflector::tail_marker().
-  Tile with_marker(const Tile& dots, const Tile& tails, const Value& first, const Value& j) const {
+  Tile with_marker(const Tile& dots, const Tile& x, const Value& first, const Value& j) const {
     const Value marker = k_.constant(geometry_.element, Reflector::tail_marker(geometry_.element));
     Values entries = dots.entries();
-    entries[0] = entries[0] + where(holds_column(first, j) & any_nonzero(tails.entries()), marker, 0);
+    entries[0] = entries[0] + where(holds_column(first, j) & any_nonzero(x.entries()), marker, 0);
     return row_of(entries);
   }
 
