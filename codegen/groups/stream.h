@@ -12,25 +12,13 @@ class Stream {
   // `depth` is the number of buffers, at least 2.
   Stream(const Group& group, Type element, int rows, int columns, int depth);
 
-  using Source = std::function<GlobalMatrix(const Value& i)>;
-
   // For i from 0 to `count` - 1, runs `body` on the top left tile of source(i), which it may overwrite.
   // `meanwhile` runs while the first tiles are on their way.
-  void run(const Value& count, const Source& source,
+  void run(const Value& count, const std::function<GlobalMatrix(const Value& i)>& source,
            const std::function<void(const Value& i, const StoredTile& tile)>& body,
            const Kernel::Body& meanwhile = nullptr) const;
 
-  // The same, but `body` says when a later tile is fetched, by calling `fetch` once. That traces the copy
-  // twice.
-  using FetchingBody = std::function<void(const Value& i, const StoredTile& tile, const Kernel::Body& fetch)>;
-  void run_fetching(const Value& count, const Source& source, const FetchingBody& body,
-                    const Kernel::Body& meanwhile = nullptr) const;
-
  private:
-  // Returns the first buffer.
-  StoredTile fetch(const Value& i, const Value& count, const Source& source) const;
-  void wait() const;
-
   const Group& group_;
   int rows_;
   int columns_;
@@ -41,8 +29,5 @@ class Stream {
 // Writes a group's `tile` to a matrix through a buffer with the matrix's order, so that the stores coalesce.
 // The group must pass a barrier before the buffer is written again.
 void store_through(const Group& group, const GlobalMatrix& to, const StoredTile& buffer, const Tile& tile);
-// The same for a tile that has Layout::fragments() or their transpose. It goes straight from the registers
-// where a quad of lanes then fills whole sectors.
-void store_by_sectors(const Group& group, const GlobalMatrix& to, const StoredTile& buffer, const Tile& tile);
 
 }  // namespace qrjit::codegen

@@ -1,5 +1,6 @@
 #include "templates/blocked/update.h"
 
+#include "codegen/groups/stream.h"
 #include "codegen/tiles/dot.h"
 #include "templates/pieces/embedding.h"
 #include "templates/pieces/scaling.h"
@@ -46,12 +47,11 @@ void BlockUpdate::multiply_part(const Part& part, const Value& split) const {
   std::vector<TileVariable> w;
   for (int j = 0; j < shape_.block_panels; ++j) w.emplace_back(Tile::filled(k_, layout_, shape_.element, 0));
 
-  for_chunks(part, [&](const Value&, const StoredTile& buffer, const Kernel::Body& fetch) {
+  for_chunks(part, [&](const Value&, const StoredTile& buffer) {
     const Tile c = left_factor(load(buffer.t(), layout_) * scale, shape_.format);
     for (int j = 0; j < std::ssize(w); ++j) {
-      k_.if_then(j == 0 ? Value(true) : j < panels.size(), [&] {
-        ring.take([&](const StoredTile& v) { w[j].set(dot_add(*w[j], 1, c, v, j == 0 ? fetch : nullptr)); });
-      });
+      k_.if_then(j == 0 ? Value(true) : j < panels.size(),
+                 [&] { ring.take([&](const StoredTile& v) { w[j].set(dot_add(*w[j], 1, c, v)); }); });
     }
     ring.refill();
   });
@@ -117,19 +117,16 @@ void BlockUpdate::subtract_part(const Part& part) const {
 
   for_chunks(
       part,
-      [&](const Value& i, const StoredTile& buffer, const Kernel::Body& fetch) {
+      [&](const Value& i, const StoredTile& buffer) {
         const TileVariable change(Tile::filled(k_, layout_, shape_.element, 0));
         for (int age = shape_.block_panels - 1; age >= 0; --age) {
           k_.if_then(age == 0 ? Value(true) : age < count, [&] {
-            ring.take([&](const StoredTile& v) {
-              change.set(age == 0 && fetch ? dot_add(*change, 1, *y[age], v.t(), fetch)
-                                           : dot_onto(*change, *y[age], v.t()));
-            });
+            ring.take([&](const StoredTile& v) { change.set(dot_onto(*change, *y[age], v.t())); });
           });
         }
         ring.refill();
         const Tile c = map(codegen::fma, *change, unscale, load(buffer.t(), layout_));
-        store_by_sectors(job_.group, chunk(part, i), buffer, c.t());
+        store_through(job_.group, chunk(part, i), buffer, c.t());
       },
       [&] { solve(ring, part, y); });
 }
@@ -219,16 +216,12 @@ GlobalMatrix BlockUpdate::chunk(const Part& part, const Value& i) const {
   return matrix_.from(first_row_ + (part.chunks.begin + i) * shape_.width, part.column);
 }
 
-// Only wgmma leaves the warps free to fetch during a product.
-void BlockUpdate::for_chunks(const Part& part, const Stream::FetchingBody& body,
+void BlockUpdate::for_chunks(const Part& part,
+                             const std::function<void(const Value&, const StoredTile&)>& body,
                              const Kernel::Body& meanwhile) const {
-  const Stream stream(job_.group, shape_.element, shape_.width, kGroupColumns, shape_.update_buffers);
-  const auto source = [&](const Value& i) { return chunk(part, i); };
-  if (shape_.format == Format::kHalves && k_.isa() == Isa::kHopper)
-    return stream.run_fetching(part.chunks.size(), source, body, meanwhile);
-  stream.run(
-      part.chunks.size(), source, [&](const Value& i, const StoredTile& tile) { body(i, tile, nullptr); },
-      meanwhile);
+  Stream(job_.group, shape_.element, shape_.width, kGroupColumns, shape_.update_buffers)
+      .run(
+          part.chunks.size(), [&](const Value& i) { return chunk(part, i); }, body, meanwhile);
 }
 
 // W is [split][panel][column][reflector].

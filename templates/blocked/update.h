@@ -1,6 +1,5 @@
 #pragma once
 
-#include "codegen/groups/stream.h"
 #include "templates/blocked/sharing.h"
 
 namespace qrjit::templates {
@@ -43,7 +42,7 @@ class BlockUpdate {
   Ring::Source v_tiles(const Part& part, bool forward) const;
   Pointer small_tile(const Value& i) const;
   GlobalMatrix chunk(const Part& part, const Value& i) const;
-  void for_chunks(const Part& part, const Stream::FetchingBody& body,
+  void for_chunks(const Part& part, const std::function<void(const Value&, const StoredTile&)>& body,
                   const Kernel::Body& meanwhile = nullptr) const;
   StoredTile w_tile(const Value& split, const Value& panel, const Value& column, int columns) const;
   Tile scales(const Part& part, bool inverse) const;
