@@ -119,11 +119,8 @@ TEST(Fallbacks, WideKeepsLighterRowsInHalves) {
   const std::string request = "2x1100x130 config=wide:team=3";
   const Problem problem = parse_request(request).problem;
   const std::vector inputs = {with_light_rows(problem, 16, 9, 0), with_light_rows(problem, 27, 9, 0)};
-  const auto results = [&](const std::string& range) {
-    return factor(Plan(device(), problem, parse_request(request + range).options), inputs);
-  };
-  const std::vector<Factored> guarded = results("");
-  const std::vector<Factored> column = results(" range=column");
+  const std::vector<Factored> guarded = factor(plan_of(request), inputs);
+  const std::vector<Factored> column = factor(plan_of(request + " range=column"), inputs);
   EXPECT_TRUE(guarded[0].same_bits(column[0]));
   EXPECT_EQ(guarded[0].failure, "");
   EXPECT_EQ(guarded[1].failure, "");
@@ -134,12 +131,9 @@ TEST(Fallbacks, OnlyMatricesWithLightRowsTakeTheFullRange) {
   const std::string request = "2x96x64 config=strip:gram=0,panel_width=16,team=1,warps=4";
   const Problem problem = parse_request(request).problem;
   const std::vector inputs = {with_light_rows(problem, 12, 9, 0), with_light_rows(problem, 20, 9, 0)};
-  const auto results = [&](const std::string& range) {
-    return factor(Plan(device(), problem, parse_request(request + range).options), inputs);
-  };
-  const std::vector<Factored> guarded = results("");
-  const std::vector<Factored> full = results(" range=full");
-  const std::vector<Factored> column = results(" range=column");
+  const std::vector<Factored> guarded = factor(plan_of(request), inputs);
+  const std::vector<Factored> full = factor(plan_of(request + " range=full"), inputs);
+  const std::vector<Factored> column = factor(plan_of(request + " range=column"), inputs);
   EXPECT_TRUE(guarded[0].same_bits(column[0]) && !guarded[0].same_bits(full[0]));
   EXPECT_TRUE(guarded[1].same_bits(full[1]));
   EXPECT_NE(column[1].failure, "");

@@ -98,6 +98,11 @@ const std::vector<PlanRequest>& subjects() {
   return requests;
 }
 
+Plan plan_of(const std::string& text) {
+  const PlanRequest request = parse_request(text);
+  return {device(), request.problem, request.options};
+}
+
 void for_each_plan(const std::vector<PlanRequest>& requests,
                    const std::function<void(const Plan&, size_t)>& test) {
   ASSERT_FALSE(requests.empty());

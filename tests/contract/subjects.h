@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "qrjit/cache.hpp"
@@ -17,6 +18,9 @@ std::vector<PlanRequest> candidates(const Problem& problem, Range range = Range:
 // occur, except that a GPU gets all those of its default type, range and instruction set.
 // QRJIT_TEST_ALL_CANDIDATES asks for all, and QRJIT_TEST_SHAPES replaces the list of shapes.
 const std::vector<PlanRequest>& subjects();
+
+// The plan of a line of a shape list, on the tests' device.
+Plan plan_of(const std::string& text);
 
 // Calls `test` with each request's plan and index, in parallel. Failures name the request.
 void for_each_plan(const std::vector<PlanRequest>& requests,

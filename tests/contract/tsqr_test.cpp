@@ -36,11 +36,6 @@ Matrix changed(Matrix a, const std::string& name,
   return a;
 }
 
-Plan plan_of(const std::string& text) {
-  const PlanRequest request = parse_request(text);
-  return {device(), request.problem, request.options};
-}
-
 // The passes that finished the only panel, and those that came before TSQR, as the workspace has them.
 std::array<int32_t, 2> passes_for(const Plan& plan, const Matrix& a) {
   Job job(plan.problem());
