@@ -46,6 +46,17 @@ Value GramPass::run(const Inputs& inputs) const {
   return accepted;
 }
 
+void GramPass::adopt(const StoredTile& top) const {
+  k_.loop(k_.thread(), width_ * width_, k_.threads(), [&](const Value& i) {
+    const Place<Value> place = {i / width_, i % width_};
+    const Value entry = top.address(place).load().to(Type::kF64);
+    store_if(place[kRows] <= place[kColumns], triangle().address(place), {entry});
+    packed().address(place).store(
+        where(place[kRows] > place[kColumns], entry, (place[kRows] == place[kColumns]).to(Type::kF64)));
+  });
+  sync_block(k_);
+}
+
 void GramPass::find_first_tail(const Inputs& inputs) const {
   lower_to((k_.thread() < width_) & (k_.thread() >= inputs.begin) & !inputs.is_zero_below, first_tail_,
            k_.thread());

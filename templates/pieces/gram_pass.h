@@ -36,6 +36,11 @@ class GramPass {
   const StoredTile& packed() const { return elimination_.packed(); }
   Value tau(const Value& column) const { return min((elimination_.taus() + column).load(), 2).to(element_); }
 
+  // For a caller that has made a pass's reflections in place, and left their tau here. The results become
+  // the new `top`, and a multiplier that changes nothing. It ends with a barrier.
+  const Pointer& taus() const { return elimination_.taus(); }
+  void adopt(const StoredTile& top) const;
+
   // A part of T, if one pass took the whole panel.
   Tile t(const Layout& layout, const Place<Value>& first) const { return elimination_.t(layout, first); }
 

@@ -1,7 +1,8 @@
 // Every block of the team gets the Gram matrix and the top, and repeats the elimination.
 //
 // Most panels take one pass, whose elimination also gives T. After any other, T comes from the Gram matrix
-// of V itself, which a last turn of the same loop makes.
+// of V itself, which a last turn of the same loop makes. Where passes get only a few columns further each, a
+// ColumnLoop takes the rest.
 
 #include "templates/wide/panel.h"
 
@@ -10,6 +11,7 @@
 #include "codegen/tiles/dot.h"
 #include "templates/pieces/gram_pass.h"
 #include "templates/pieces/t_factor.h"
+#include "templates/wide/column_loop.h"
 #include "templates/wide/gram.h"
 
 namespace qrjit::templates {
@@ -17,6 +19,8 @@ namespace {
 
 constexpr int kWidth = WideGeometry::kWidth;
 constexpr int kColumnsAtOnce = 16;
+// A pass that ends early is made twice, and costs as much as about so many columns of the loop.
+constexpr int kColumnsWorthAPass = 14;
 
 WideGram overlapping_gram(const WideWorker& worker) {
   const SharedScope scope(worker.k);
@@ -56,7 +60,7 @@ class WidePanel::Passes {
       k_.if_else(
           *has_t, [&] { solve_for_t(); },
           [&] {
-            const Value accepted = reflect();
+            const Value accepted = reflect_or_finish();
             const Value stands = accepted == *end_;
             has_t.set((*begin_ == 0) & (accepted == reflectors_));
             k_.if_then(stands, [&] {
@@ -115,6 +119,20 @@ class WidePanel::Passes {
                       .end = *end_});
   }
 
+  // The first pass often ends at once on columns that a second takes whole.
+  Value reflect_or_finish() const {
+    const Variable accepted(reflect());
+    k_.if_then((*accepted < *end_) & (*begin_ > 0) & (*accepted - *begin_ < kColumnsWorthAPass), [&] {
+      sync_block(k_);
+      const ColumnLoop loop{worker_,     first_below_, end_tile_, holds_top_, pass_.packed().address({0, 0}),
+                            pass_.taus()};
+      loop.run(*begin_, *end_);
+      pass_.adopt(top_);
+      accepted.set(*end_);
+    });
+    return *accepted;
+  }
+
   void take_taus() const {
     const Value column = k_.thread();
     k_.if_then((column >= *begin_) & (column < *end_), [&] {
@@ -155,7 +173,7 @@ class WidePanel::Passes {
                            load(in_h, layout));
       store(in_h, h);
       k_.if_then(is_done & publishes_, [&] {
-        const Tile v = where(column < reflectors_, where(row > column, h, (row == column).to(Type::kF32)), 0);
+        const Tile v = unit_lower(h, -first, reflectors_ - first);
         store(part(worker_.v(task_, first_tile_)), v);
         k_.if_then(!has_t, [&] { store(part(top_), v); });
       });

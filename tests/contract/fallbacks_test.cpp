@@ -78,6 +78,42 @@ TEST(Fallbacks, GramPanelsMayEndWithColumnsThatNeedNoReflection) {
   });
 }
 
+// One repeat takes a second pass, and more take the column loop.
+TEST(Fallbacks, WideFinishesPanelsOfManyDependentColumnsOneColumnAtATime) {
+  const auto requests = parse({"6x200x100 range=column config=wide:team=1",
+                               "6x140x150 in=col out=row range=column config=wide:team=2"});
+  for_each_plan(requests, [](const Plan& plan, size_t) {
+    const Matrix stubborn = with_repeats(plan.problem(), 16);
+    const auto with_gap = [&](int64_t gap) {
+      return changed(family_input(plan.problem(), {Family::kDense, 0, 1}), "gap of " + std::to_string(gap),
+                     [&](int64_t i, int64_t j, double x) {
+                       return j == 2 || j == 3 || j == 3 + gap ? stubborn(i, 0) + x * 0x1p-14 : x;
+                     });
+    };
+    expect_contract(plan, {stubborn, with_gap(13), with_gap(14), with_repeats(plan.problem(), 1),
+                           changed(stubborn, "ones", [](int64_t, int64_t, double) { return 1; }),
+                           changed(stubborn, "extreme columns", [](int64_t, int64_t j, double x) {
+                             return std::ldexp(x, j % 2 == 0 ? 120 : -120);
+                           })});
+  });
+}
+
+// Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn. The same goes for
+// column 14, but for a tail whose inverse FP32 cannot hold.
+TEST(Fallbacks, WidesColumnLoopTellsAZeroTailFromATinyOne) {
+  const Plan plan = plan_of("1x200x70 range=column config=wide:team=2");
+  const Matrix a = changed(with_repeats(plan.problem(), 4), "tails", [](int64_t i, int64_t j, double x) {
+    if (j == 14) return i == 12 ? 0x1p13 : i == 150 ? 0x1p-140 : 0;
+    return j == 10 || (j == 12 && i != 12) || (j < 14 && j != 12 && (i == 12 || i == 150)) ? 0 : x;
+  });
+  const Factored result = factor(plan, {a})[0];
+  EXPECT_EQ(result.failure, "");
+  EXPECT_EQ(result.tau[10], 0);
+  EXPECT_EQ(result.tau[12], 0);
+  EXPECT_EQ(result.tau[14], 1);
+  EXPECT_EQ(std::abs(result.h(150, 14)), 1);
+}
+
 // The first `heavy` rows are 2^octaves times the rest, and the last `zero` rows are zero.
 Matrix with_light_rows(const Problem& problem, int octaves, int64_t heavy, int64_t zero) {
   Matrix a = normal(problem, octaves);

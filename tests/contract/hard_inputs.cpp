@@ -197,4 +197,23 @@ Matrix tiny_tail(const Problem& problem, uint64_t seed) {
   return std::move(a);
 }
 
+Matrix with_repeats(const Problem& problem, int count, Family family) {
+  Matrix a = family_input(problem, {family, 0, static_cast<uint64_t>(count)});
+  const double part = problem.scalar == Scalar::kF32 ? 0x1p-14 : 0x1p-4;
+  for (int64_t j = 1; j < a.n; j += 2) {
+    for (int64_t i = 0; i < a.m && j % 32 / 2 < count; ++i) a(i, j) = a(i, j - 1) + a(i, j) * part;
+  }
+  a.name += " with " + std::to_string(count) + " repeats";
+  return a;
+}
+
+Matrix changed(Matrix a, const std::string& name,
+               const std::function<double(int64_t, int64_t, double)>& entry) {
+  for (int64_t j = 0; j < a.n; ++j) {
+    for (int64_t i = 0; i < a.m; ++i) a(i, j) = entry(i, j, a(i, j));
+  }
+  a.name = name;
+  return a;
+}
+
 }  // namespace qrjit::contract

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string>
 #include <vector>
 
 #include "tests/contract/harness.h"
@@ -16,5 +18,12 @@ Matrix hard_input(const Problem& problem, int kind, uint64_t seed);
 
 // The tail of one column is so small that its square is lost in the rounding of a Gram matrix.
 Matrix tiny_tail(const Problem& problem, uint64_t seed);
+
+// In every 32 columns, the first `count` odd ones nearly repeat the one before. Each costs a Gram pass.
+Matrix with_repeats(const Problem& problem, int count, Family family = Family::kDense);
+
+// `entry` gets each entry's row, column and value.
+Matrix changed(Matrix a, const std::string& name,
+               const std::function<double(int64_t, int64_t, double)>& entry);
 
 }  // namespace qrjit::contract

@@ -16,26 +16,6 @@ namespace {
 
 constexpr int kStubborn = 4;  // So many repeats send a panel to TSQR, and two do not.
 
-// In every 32 columns, the first `count` odd ones nearly repeat the one before. Each costs a pass.
-Matrix with_repeats(const Problem& problem, int count, Family family = Family::kDense) {
-  Matrix a = family_input(problem, {family, 0, static_cast<uint64_t>(count)});
-  const double part = problem.scalar == Scalar::kF32 ? 0x1p-14 : 0x1p-4;
-  for (int64_t j = 1; j < a.n; j += 2) {
-    for (int64_t i = 0; i < a.m && j % 32 / 2 < count; ++i) a(i, j) = a(i, j - 1) + a(i, j) * part;
-  }
-  a.name += " with " + std::to_string(count) + " repeats";
-  return a;
-}
-
-Matrix changed(Matrix a, const std::string& name,
-               const std::function<double(int64_t, int64_t, double)>& entry) {
-  for (int64_t j = 0; j < a.n; ++j) {
-    for (int64_t i = 0; i < a.m; ++i) a(i, j) = entry(i, j, a(i, j));
-  }
-  a.name = name;
-  return a;
-}
-
 // The passes that finished the only panel, and those that came before TSQR, as the workspace has them.
 std::array<int32_t, 2> passes_for(const Plan& plan, const Matrix& a) {
   Job job(plan.problem());
