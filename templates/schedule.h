@@ -40,6 +40,9 @@ struct Launch {
   bool cooperative = false;
 };
 
+// Whether products are in split FP16, and by what they scale a column. Later ones keep less of a light row.
+enum class Halves { kNone, kByNorm, kByLargestEntry };
+
 // Everything one call does, in order, on one stream.
 struct Schedule {
   std::vector<codegen::KernelSource> kernels;
@@ -48,9 +51,8 @@ struct Schedule {
   int64_t zeroed_bytes = 0;     // This prefix of the workspace is cleared before the first launch.
   // A composition moves the cleared prefix and the rest apart, so no one argument may reach into both.
 
-  bool uses_halves = false;      // Whether any product is in split FP16, with no guard.
-  bool scales_by_norms = false;  // Whether all those scale a column by its norm, and not its largest entry.
-  bool has_residuals = false;    // Whether least squares writes to kResiduals, unless that is null.
+  Halves halves = Halves::kNone;
+  bool has_residuals = false;  // Whether least squares writes to kResiduals, unless that is null.
 };
 
 }  // namespace qrjit::templates

@@ -105,7 +105,8 @@ Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeomet
   named.full_range = problem.full_range && !shape.is_one_panel;
   Schedule schedule{.workspace_bytes = geometry.workspace_bytes(),
                     .zeroed_bytes = geometry.zeroed_bytes(),
-                    .uses_halves = shape.format == Format::kHalves && !shape.is_one_panel};
+                    .halves = shape.format == Format::kHalves && !shape.is_one_panel ? Halves::kByLargestEntry
+                                                                                     : Halves::kNone};
   const std::string name =
       kernel_name(shape.work == Work::kReflectStored ? "blocked_stored" : "blocked", named, Sizes::kAny) +
       "_w" + std::to_string(shape.panel_columns) +

@@ -85,13 +85,9 @@ Schedule with_room_for_signs(const Problem& problem, const Planner& make) {
   if (!problem.positive) return make(problem);
   Problem part = problem;
   part.tau_stride = std::min(problem.m, problem.n);
-  const Schedule own = make(part);
   Sequence sequence(problem);
-  sequence.add(own, {{Kind::kTau, sequence.temporary(part.tau_stride)}});
-  Schedule whole = sequence.finish();
-  whole.uses_halves = own.uses_halves;
-  whole.scales_by_norms = own.scales_by_norms;
-  return whole;
+  sequence.add(make(part), {{Kind::kTau, sequence.temporary(part.tau_stride)}});
+  return sequence.finish();
 }
 
 Schedule compose_positive_qr(const Problem& problem, const Gpu& gpu, const Schedule& plain) {

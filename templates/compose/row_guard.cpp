@@ -164,6 +164,12 @@ void mark_matrices(Kernel& k, const Problem& problem, int crew_warps, bool by_no
   store_if(word < kMarkingBlocks, p.marks + word, {any_in_block(*any).to(Type::kI32)});
 }
 
+bool reads_marks(const Schedule& schedule) {
+  return std::ranges::any_of(schedule.launches, [](const Launch& launch) {
+    return std::ranges::count(launch.arguments, Kind::kRowMarks, &Argument::kind) > 0;
+  });
+}
+
 }  // namespace
 
 int column_exponent(int64_t rows) {
@@ -208,7 +214,7 @@ Value Selection::skips(const Value& any_marked, const Value& matrix) const {
 
 Schedule guard_rows(const Problem& problem, const std::function<Schedule(const Problem&)>& make) {
   Schedule plain = make(problem);
-  if (problem.rows != Rows::kGuarded || !plain.uses_halves) return plain;
+  if (problem.rows != Rows::kGuarded || plain.halves == Halves::kNone || reads_marks(plain)) return plain;
   Sequence sequence(problem);
   Problem part = problem;
   part.rows = Rows::kSelected;
@@ -216,21 +222,16 @@ Schedule guard_rows(const Problem& problem, const std::function<Schedule(const P
     part.full_range = full_range;
     sequence.add(make(part), {});
   }
-  Schedule whole = sequence.finish();
-  whole.scales_by_norms = plain.scales_by_norms;
-  return whole;
+  return sequence.finish();
 }
 
 Schedule with_row_marks(const Problem& problem, const Gpu& gpu, Schedule schedule) {
-  const auto reads_marks = [](const Launch& launch) {
-    return std::ranges::count(launch.arguments, Kind::kRowMarks, &Argument::kind) > 0;
-  };
-  if (std::ranges::none_of(schedule.launches, reads_marks)) return schedule;
+  if (!reads_marks(schedule)) return schedule;
 
   // A warp is enough for a narrow matrix.
   const int crew_warps = problem.n <= 128 ? 1 : problem.n <= 512 ? 8 : 16;
   const int crews = crew_warps == 1 ? 16 : 1;
-  const bool by_norms = schedule.scales_by_norms;
+  const bool by_norms = schedule.halves == Halves::kByNorm;
   Launch marking{
       .kernel = static_cast<int>(schedule.kernels.size()),
       .blocks = static_cast<uint32_t>(std::min<int64_t>(kMarkingBlocks, ceil_div(problem.batch, crews))),

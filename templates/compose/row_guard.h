@@ -34,7 +34,7 @@ class Selection {
   Pointer marks_;
 };
 
-// What `make` gives, with its twin if the problem asks for that and the schedule uses halves.
+// What `make` gives, with its twin if the problem asks for that and the schedule has unguarded halves.
 Schedule guard_rows(const Problem& problem, const std::function<Schedule(const Problem&)>& make);
 
 // Puts the marking kernel first, if anything in `schedule` needs it. It reads the input before that can

@@ -23,6 +23,7 @@ Schedule Sequence::finish() const {
   int64_t shared_bytes = 0;
   for (const auto& [part, bindings] : parts_) {
     whole.zeroed_bytes += round_up(part.zeroed_bytes, kAlignment);
+    whole.halves = std::max(whole.halves, part.halves);
     shared_bytes = std::max(shared_bytes, round_up(part.workspace_bytes - part.zeroed_bytes, kAlignment));
   }
   const int64_t temporaries = whole.zeroed_bytes + shared_bytes;

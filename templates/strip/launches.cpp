@@ -133,7 +133,8 @@ Schedule schedule_passes(const std::vector<StripPass>& passes, Isa isa) {
     launch.arguments.push_back({Argument::Kind::kWorkspace, schedule.zeroed_bytes});
   schedule.workspace_bytes = schedule.zeroed_bytes + per_launch * store_bytes(publisher(passes).geometry);
   const StripGeometry& geometry = publisher(passes).geometry;
-  schedule.uses_halves = geometry.published_panels > 0 && geometry.format == Format::kHalves;
+  if (geometry.published_panels > 0 && geometry.format == Format::kHalves)
+    schedule.halves = Halves::kByLargestEntry;
   return schedule;
 }
 

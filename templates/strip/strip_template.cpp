@@ -181,9 +181,7 @@ Schedule after_peeling(const Problem& problem, const Gpu& gpu, const Config& con
   sequence.add(schedule_passes({make_pass(part, gpu, its_config)}, gpu.isa),
                {{Kind::kOutput, columns}, {Kind::kTau, taus}});
   sequence.add(rest, {{Kind::kOperand, columns}});
-  Schedule whole = sequence.finish();
-  whole.uses_halves = rest.uses_halves;
-  return whole;
+  return sequence.finish();
 }
 
 std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, const Config& config) {

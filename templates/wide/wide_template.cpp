@@ -96,7 +96,7 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
   std::vector<WideLaunch> passes = {{problem, geometry}};
   if (problem.operation == Operation::kQr && problem.q_columns() > 0)
     passes.push_back({problem, geometry, true});
-  Schedule schedule{.uses_halves = true, .scales_by_norms = true};
+  Schedule schedule{.halves = Halves::kByNorm};
   for (const WideLaunch& pass : passes) schedule.kernels.push_back(kernel_of(pass));
 
   const int64_t per_launch = matrices_per_launch(problem, geometry);
