@@ -33,13 +33,23 @@ class BlockTeam {
 
   // Combines the parts that the groups have just stored. It begins with a block barrier.
   void reduce(const Room& room, const Combine& combine) const;
-  // The same for a tile of each group, which gets the result in the same layout.
+  // The same for a tile of each of two groups, which gets the result in the same layout.
   Tile reduce(const Room& room, const Tile& tile, const Combine& combine) const;
 
  private:
   bool is_cluster() const { return blocks_ > 1 && !mailroom_; }
-  void exchange(const Room& room, const Combine& combine) const;
-  void for_positions(int count, const std::function<void(const Value&)>& body) const;
+  // They are dealt to the block's threads in turns.
+  struct Positions {
+    int most;
+    Value count;
+  };
+  using Parts = std::vector<Values>;  // One for each turn.
+  void for_positions(const Positions& positions,
+                     const std::function<void(int turn, const Value&)>& body) const;
+  Parts combine_parts(const Pointer& first, const Positions& positions, int count,
+                      const Combine& combine) const;
+  void exchange(const Room& room, const Parts& own_parts, const Combine& combine) const;
+  Tile trade(const Room& room, const Tile& tile, const Combine& combine) const;
 
   Kernel& k_;
   Group group_;

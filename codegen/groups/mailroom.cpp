@@ -23,8 +23,7 @@ void Mailroom::sync() const {
 }
 
 // Each few positions have their totals and then every block's parts, whatever the size of the reduction.
-void Mailroom::reduce(Type element, int positions, const std::function<Values(const Value&)>& part,
-                      const Combine& combine,
+void Mailroom::reduce(Type element, int positions, const std::vector<Values>& parts, const Combine& combine,
                       const std::function<void(const Value&, const Values&)>& take) const {
   const int run = 16 / size_bytes(element);
   const auto place = [&](const Value& box, const Value& position) {
@@ -32,10 +31,9 @@ void Mailroom::reduce(Type element, int positions, const std::function<Values(co
            ((position / kTogether * (blocks_ + 1) + box) * kTogether + position % kTogether) * run;
   };
   const Value rank = k_.block() % blocks_;
-  for (int first = 0; first < positions; first += k_.threads()) {
-    const Value position = min(k_.thread() + first, positions - 1);
-    store_if(k_.thread() < positions - first, place(rank + 1, position), part(position));
-  }
+  for (int first = 0; first < positions; first += k_.threads())
+    store_if(k_.thread() < positions - first, place(rank + 1, k_.thread() + first),
+             parts[first / k_.threads()]);
   sync();
 
   const Value lane = lane_index(k_);

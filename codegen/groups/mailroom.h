@@ -13,10 +13,9 @@ class Mailroom {
   // It also orders accesses to global memory.
   void sync() const;
 
-  // A position is 16 bytes of the data, and `positions` a multiple of 4. The thread that gives a position's
-  // part takes its total, and a block barrier follows.
-  void reduce(Type element, int positions, const std::function<Values(const Value& position)>& part,
-              const Combine& combine,
+  // A position is 16 bytes of the data, and `positions` a multiple of 4. They are dealt to the block's
+  // threads in turn. Each gives its `parts` and takes their totals, and a block barrier follows.
+  void reduce(Type element, int positions, const std::vector<Values>& parts, const Combine& combine,
               const std::function<void(const Value& position, const Values& total)>& take) const;
 
  private:

@@ -102,9 +102,15 @@ void factor_wide_strips(const WideWorker& worker) {
     });
     // The last strips of a wide matrix lie wholly in R.
     const Value has_panel = task.strip < panels_of(worker, task);
+    const Variable ticket(k, 0);
     k.if_else(
-        has_panel, [&] { panel.factor(); }, [&] { worker.team.sync(); });
+        has_panel, [&] { ticket.set(panel.factor()); },
+        [&] {
+          worker.team.sync();
+          ticket.set(worker.drawn());
+        });
     if (worker.launch.writes_r()) keep_r(worker, task);
+    return *ticket;
   });
 }
 
@@ -130,6 +136,7 @@ void form_wide_strips_of_q(const WideWorker& worker) {
         store(worker.leaving(worker.tile_in(slot)).t(), *strip[slot] * (1 / kHalvesScale));
     });
     worker.team.sync();
+    return worker.drawn();
   });
 }
 

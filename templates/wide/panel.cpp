@@ -51,9 +51,10 @@ class WidePanel::Passes {
         end_tile_(worker_.first_from(worker_.row_tiles())),
         begin_(k_, 0),
         end_(reflectors_),
-        is_first_(k_, true) {}
+        is_first_(k_, true),
+        ticket_(k_, 0) {}
 
-  void run() const {
+  Value run() const {
     k_.repeat([&] {
       make_gram();
       const Variable has_t(*begin_ == reflectors_);
@@ -61,6 +62,8 @@ class WidePanel::Passes {
           *has_t, [&] { solve_for_t(); },
           [&] {
             const Value accepted = reflect_or_finish();
+            // Any earlier, and other teams' traffic would push it out of the cache again.
+            k_.if_then(*is_first_, [&] { worker_.prefetch_strip(*ticket_); });
             const Value stands = accepted == *end_;
             has_t.set((*begin_ == 0) & (accepted == reflectors_));
             k_.if_then(stands, [&] {
@@ -81,6 +84,7 @@ class WidePanel::Passes {
     });
     k_.if_then(publishes_ & (k_.thread() == k_.threads() - 1),
                [&] { add_release(worker_.arrivals(task_.matrix), 1); });
+    return *ticket_;
   }
 
  private:
@@ -101,7 +105,7 @@ class WidePanel::Passes {
       copy_async(top_, shared_top_, k_.threads());
       commit_copies(k_);
     });
-    k_.if_then(*is_first_, [&] { worker_.prefetch_drawn(); });
+    ticket_.set(worker_.drawn());
     gram_.sum();
     k_.if_then(fetches_top, [&] { wait_for_copies(k_, 0); });
   }
@@ -212,6 +216,7 @@ class WidePanel::Passes {
   Variable begin_;
   Variable end_;
   Variable is_first_;
+  Variable ticket_;
 };
 
 WidePanel::WidePanel(const WideWorker& worker, const WideTask& task)
@@ -232,6 +237,6 @@ void WidePanel::offer_top(const Value& tile, const Tile& transposed) const {
   });
 }
 
-void WidePanel::factor() const { Passes(*this).run(); }
+Value WidePanel::factor() const { return Passes(*this).run(); }
 
 }  // namespace qrjit::templates

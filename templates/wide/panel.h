@@ -13,7 +13,8 @@ class WidePanel {
   WidePanel(const WideWorker& worker, const WideTask& task);
 
   void offer_top(const Value& tile, const Tile& transposed) const;
-  void factor() const;
+  // Returns the worker's next ticket.
+  Value factor() const;
 
  private:
   class Passes;

@@ -62,15 +62,16 @@ WideWorker::WideWorker(Kernel& kernel, const WideLaunch& its_launch)
       any_marked_(parameters.selection.wait_for_marks()) {}
 
 // The first turn has nothing to write out, and the last nothing to fetch.
-void WideWorker::run(const std::function<void(const WideTask&, const Value&)>& work) const {
+void WideWorker::run(const std::function<Value(const WideTask&, const Value&)>& work) const {
   draw([] {});
   team.sync();
+  const Variable ticket(drawn());
   const Variable matrix(k, 0);
   const Variable strip(k, 0);
   const Variable rows(k, 0);
   k.while_do(
       [&] {
-        const WideTask next = drawn_task();
+        const WideTask next = task_of(*ticket);
         swap({*matrix, *strip, *rows}, next);
         matrix.set(next.matrix);
         strip.set(next.strip);
@@ -81,7 +82,7 @@ void WideWorker::run(const std::function<void(const WideTask&, const Value&)>& w
         const Variable published(parameters.published_panels);
         if (!launch.forms_q) feed.in_first_warp([&] { published.set(published_panels(*matrix)); });
         wait_for_copies(k, 0);
-        work({*matrix, *strip, *rows}, *published);
+        ticket.set(work({*matrix, *strip, *rows}, *published));
       });
   wait_for_copies(k, 0);
   team.sync();
@@ -102,10 +103,12 @@ void WideWorker::draw(const Kernel::Body& meanwhile) const {
   store_if(draws, team_words() + WideGeometry::kTicketWord, {*ticket});
 }
 
+Value WideWorker::drawn() const { return (team_words() + WideGeometry::kTicketWord).load(); }
+
 // The matrices of a window take turns, strip by strip. Q's last strips have the most to do, and go first.
-WideTask WideWorker::drawn_task() const {
+WideTask WideWorker::task_of(const Value& drawn) const {
   const WideParameters& p = parameters;
-  const Value ticket = uniform((team_words() + WideGeometry::kTicketWord).load());
+  const Value ticket = uniform(drawn);
   const Value first = ticket / (p.window * p.strips) * p.window;
   const Value size = max(min(p.batch - first, p.window), 1);
   const Value turn = (ticket - first * p.strips) / size;
@@ -120,8 +123,8 @@ GlobalMatrix WideWorker::input_of(const WideTask& task) const {
   return p.input.of(min(task.matrix, p.batch - 1), task.rows, p.n).from(0, task.strip * kWidth);
 }
 
-void WideWorker::prefetch_drawn() const {
-  const GlobalMatrix strip = input_of(drawn_task());
+void WideWorker::prefetch_strip(const Value& ticket) const {
+  const GlobalMatrix strip = input_of(task_of(ticket));
   for (int tile = 0; tile < tiles(); ++tile)
     prefetch(strip.from(in_strip(k.constant(Type::kI32, tile)) * kWidth, 0), kWidth, kWidth);
 }

@@ -53,12 +53,15 @@ class WideWorker {
  public:
   WideWorker(Kernel& kernel, const WideLaunch& its_launch);
 
-  // `work` finds its strip in the buffers, and leaves the result there. It must call draw(), and then
-  // team.sync(). A warpgroup's first warp gets published_panels(), read while the strip was arriving.
-  void run(const std::function<void(const WideTask&, const Value& published)>& work) const;
+  // `work` finds its strip in the buffers, and leaves the result there. It must call draw(), then
+  // team.sync(), and then drawn(), whose ticket it returns. A warpgroup's first warp gets published_panels(),
+  // read while the strip was arriving.
+  void run(const std::function<Value(const WideTask&, const Value& published)>& work) const;
   void draw(const Kernel::Body& meanwhile) const;
-  // After that team.sync(), asks for the next strip to be brought to the L2 cache.
-  void prefetch_drawn() const;
+  // It takes a while to arrive.
+  Value drawn() const;
+  // Asks for a ticket's strip to be brought to the L2 cache.
+  void prefetch_strip(const Value& ticket) const;
 
   int tiles() const { return WideGeometry::kGroups * launch.geometry.slots; }
   Value tile_in(int slot) const { return group.index() + WideGeometry::kGroups * slot; }
@@ -97,7 +100,7 @@ class WideWorker {
 
  private:
   std::optional<Mailroom> mailroom() const;
-  WideTask drawn_task() const;
+  WideTask task_of(const Value& ticket) const;
   GlobalMatrix input_of(const WideTask& task) const;
   void swap(const WideTask& done, const WideTask& next) const;
 
