@@ -12,8 +12,13 @@ namespace {
 
 constexpr int kWidth = WideGeometry::kWidth;
 
-// A warp has eight rows of a tile, and a lane two columns of them.
-Layout tile_layout() { return {{{8, kRows, 1}, {2, kColumns, 32}}, {{32, kColumns, 1}, {8, kRows, 8}}}; }
+// A thread has four rows of four columns. A warp has whole rows, so it alone reads what it overwrites.
+constexpr int kRun = 4;
+constexpr int kApart = kWidth / kRun;
+Layout tile_layout() {
+  return {{{kRun, kRows, 1}, {kRun, kColumns, kApart}},
+          {{2, kRows, kRun}, {kApart, kColumns, 1}, {8, kRows, 2 * kRun}}};
+}
 
 template <class Weight>
 Tile minus_product(const Tile& c, const Tile& v, const Weight& w) {
@@ -84,26 +89,26 @@ void ColumnLoop::run(const Value& begin, const Value& end) const {
     store_if((j >= begin) & (k.thread() == 0), taus + j, {step.tau});
     sync_block(k);
 
-    const Variable left(k, 0.0);
-    const Variable right(k, 0.0);
+    std::vector<Variable> sums;
+    for (int i = 0; i < kRun; ++i) sums.emplace_back(k, 0.0);
     k.loop(first_tile - 1, max(first_tile, end_tile), 1, [&](const Value& tile) {
       const Value is_top = tile < first_tile;
       const Tile products = step.apply(worker.leaving(where(is_top, top, tile)),
                                        row_index(k, tile_layout()) + where(is_top, 0, kWidth));
-      for (const auto& [sum, column] : {std::pair{&left, 0}, {&right, 32}}) {
-        const Value part = reduce(products.slice(kColumns, column, 32).entries(), std::plus<>());
-        sum->set(where(holds_top | !is_top, **sum + part, 0));
+      for (int i = 0; i < kRun; ++i) {
+        const Value part = reduce(products.slice(kColumns, i * kApart, kApart).entries(), std::plus<>());
+        sums[i].set(where(holds_top | !is_top, *sums[i] + part, 0));
       }
     });
-    const Pointer mine = partials + warp_index(k) * kWidth + lane_index(k);
-    mine.store(*left);
-    (mine + 32).store(*right);
+    const Place<Value> origin = tile_layout().origin(k);
+    for (int i = 0; i < kRun; ++i)
+      (partials + origin[kRows] * kApart + origin[kColumns] + i * kApart).store(*sums[i]);
     worker.group.sync();
-    const int warps = worker.group.warps();
+    const int parts = kApart / worker.group.count();
     const Value column = worker.group.thread();
     k.if_then(column < kWidth, [&] {
-      const Pointer first = partials + worker.group.index() * (warps * kWidth) + column;
-      (worker.team.own(room) + column).store(combine_vectors(first, warps, kWidth, 1, std::plus<>())[0]);
+      const Pointer first = partials + worker.group.index() * (parts * kWidth) + column;
+      (worker.team.own(room) + column).store(combine_vectors(first, parts, kWidth, 1, std::plus<>())[0]);
     });
     worker.team.reduce(room, std::plus<>());
   });

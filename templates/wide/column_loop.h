@@ -16,7 +16,7 @@ struct ColumnLoop {
   Value first_tile;
   Value end_tile;
   Value holds_top;   // In one block of the team.
-  Pointer partials;  // Room for a row of FP64 numbers from each warp.
+  Pointer partials;  // Room for 16 rows of FP64 numbers.
   Pointer taus;      // In FP64.
 };
 
