@@ -238,6 +238,11 @@ double estimate_microseconds(const Problem& problem, const Gpu& gpu, const Confi
       .estimate_microseconds(largest_of_class(configured_part(in_class_of(config, problem))), gpu, config);
 }
 
+std::optional<double> q_microseconds(const Problem& qr, const Gpu& gpu, const Config& config) {
+  const Template& entry = find_template(config.name);
+  return entry.q_microseconds != nullptr ? entry.q_microseconds(qr, gpu, config) : std::nullopt;
+}
+
 int64_t typical_batch(const Problem& problem, const Gpu& gpu, const Config& config) {
   constexpr double kAsGood = 1.02;
   const Template& entry = find_template(config.name);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,8 @@ std::vector<Config> candidate_configs(const Problem& problem, const Gpu& gpu);
 
 // The cost model's time for a complete configuration.
 double estimate_microseconds(const Problem& problem, const Gpu& gpu, const Config& config);
+// What forming the Q of a qr adds to that, if the template has a model of it.
+std::optional<double> q_microseconds(const Problem& qr, const Gpu& gpu, const Config& config);
 
 // The batch size that the complete `config` suits best; `problem`'s own is ignored. Whatever else changes the
 // bits of a result is chosen for this size, so that a configuration fixes them at every batch size.

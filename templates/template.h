@@ -24,6 +24,8 @@ struct Template {
   bool has_size_classes = false;
   // As qr_schedule, for an Operation::kLeastSquares.
   std::optional<Schedule> (*least_squares_schedule)(const Problem&, const Gpu&, const Config&) = nullptr;
+  // What its qr_schedule adds to the geqrf's time, for a qr that has a Q. May be null.
+  std::optional<double> (*q_microseconds)(const Problem&, const Gpu&, const Config&) = nullptr;
   // If it has no kernels for the full range, what the configuration of its twin starts from (row_guard.h).
   std::optional<Config> twin;
 };

@@ -8,7 +8,7 @@
 namespace qrjit::templates {
 namespace {
 
-constexpr double kBytesPerCycle = 2000;
+constexpr double kBytesPerCycle = 1400;
 constexpr double kCacheBytes = 30e6;
 constexpr int kSmsPerGroup = 16;
 
@@ -26,8 +26,8 @@ struct Effort {
 double exchange_cycles(const StripGeometry& geometry) {
   const int size = geometry.team.size;
   if (size == 1) return 0;
-  if (geometry.team.transport == Transport::kCluster) return 280 + 15 * size;
-  return size <= 16 ? 2000 : (3200 + 8 * size) * (1 + 0.02 * geometry.spilled_registers);
+  if (geometry.team.transport == Transport::kCluster) return 360 + 60 * size;
+  return size <= 16 ? 2000 : (4300 + 8 * size) * (1 + 0.02 * geometry.spilled_registers);
 }
 
 // A cluster lies within one group of SMs, and what is left of each group stays idle.
@@ -66,30 +66,32 @@ Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
   const double update_slots = slots_at((panels - 1) / (geometry.strips < 2 * panels ? 3 : 2));
 
   const Effort exchange{exchange_cycles(geometry), 0};
-  const Effort tile = Effort{260, 80} * (wide * words) + Effort{300, 220} * (wide * wide * tensor_cost);
+  const Effort tile = Effort{400, 59} * (wide * words) + Effort{200, 260} * (wide * wide * tensor_cost);
   // The updates have the fewest registers to spare, so spills land there.
-  const Effort update = (Effort{500, 100} + Effort{700, 300} * wide + tile * update_slots + exchange * 2) *
+  const Effort update = (Effort{560, 60} + Effort{1300, 270} * wide + tile * update_slots + exchange * 2) *
                         (1 + 0.1 * geometry.spilled_registers);
   // With two warps on each scheduler, the barrier waits for the later one.
-  const double barrier = geometry.warps > 4 ? 50 : 0;
+  const double barrier = geometry.warps > 4 ? 98 : 0;
   const Effort column =
-      (Effort{400 + barrier, 120} + Effort{45, 30} * (panel_slots * (0.4 + 0.6 * wide))) * words + exchange;
+      (Effort{260 + barrier, 65} + Effort{57, 52} * (panel_slots * (0.4 + 0.6 * wide))) * words + exchange;
   // A warp that is alone in its block also solves for all of T.
-  const Effort solving = Effort{6000, 2500} * (geometry.warps == 1 ? wide * wide : 0);
+  const Effort solving = Effort{3800, 2200} * (geometry.warps == 1 ? wide * wide : 0);
   const Effort publish =
-      Effort{1500, 200} + Effort{800, 400} * wide + solving + tile * (0.6 * panel_slots) + exchange * 2;
-  const Effort by_gram = Effort{11500, 4500} * (0.1 + 0.9 * wide) +
-                         Effort{1650, 900} * (panel_slots * wide * wide) + exchange * 3 +
-                         Effort{geometry.team.size > 1 ? 1900.0 : 0.0, 0};
+      Effort{1400, 160} + Effort{1100, 430} * wide + solving + tile * (0.6 * panel_slots) + exchange * 2;
+  const Effort by_gram = Effort{6000, 2800} * (0.42 + 0.58 * wide) +
+                         Effort{1600, 1300} * (panel_slots * wide * wide) + exchange * 3 +
+                         Effort{geometry.team.size > 1 ? 870.0 : 0.0, 0};
   const Effort by_columns = column * (factors ? geometry.reflectors / panels : 0);
   // The elimination also gives T.
-  const Effort publish_v = Effort{700, 100} + tile * (0.3 * panel_slots);
+  const Effort publish_v = Effort{800, 100} + tile * (0.3 * panel_slots);
   const Effort panel = geometry.uses_gram ? by_gram + publish_v * (published / panels)
                                           : by_columns + publish * (published / panels);
   const Effort peeling =
-      (Effort{1200, 120} + Effort{60, 50} * (geometry.slots * wide * words) + exchange) * geometry.peeled;
+      (Effort{1200, 120} + Effort{60, 51} * (geometry.slots * wide * words) + exchange) * geometry.peeled;
+  const bool is_aligned = (geometry.rows + geometry.peeled) * size_bytes(geometry.element) % 16 == 0;
+  const Effort slot_moves = is_aligned ? Effort{280, 140} : Effort{900, 590};
   const Effort moves =
-      peeling + Effort{2500, 300} + Effort{300, 150} * (geometry.slots * wide * words) + exchange * 2;
+      peeling + Effort{1100, 220} + slot_moves * (geometry.slots * wide * words) + exchange * 2;
 
   const auto matrices = static_cast<double>(batch);
   const double teams = std::min<double>(running_teams(geometry), matrices * geometry.tasks);
@@ -103,15 +105,15 @@ Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
 
   // Teams that wait for a panel leave their schedulers to the one that makes it.
   const Effort chain =
-      (factors ? (panel + update + Effort{2000, 0}) * (panels - 1) + panel : panel + update * panels) + moves;
+      (factors ? (panel + update + Effort{940, 0}) * (panels - 1) + panel : panel + update * panels) + moves;
   const double windows = std::ceil(matrices / static_cast<double>(window));
   const double alone = chain.cycles(std::max(1.0, sm_share)) * windows;
   const double crowded = chain.cycles(crowd) * windows;
   // Windows follow each other only where tasks wait for panels. An SM's blocks are out of step, so they
-  // seldom compete.
+  // do not always compete.
   const double latency = geometry.inherits_panels
                              ? alone / windows
-                             : alone + (crowded - alone) * std::min(1.0, 0.25 * throughput / alone);
+                             : alone + (crowded - alone) * std::min(1.0, 0.67 * throughput / alone);
 
   const double strip_bytes = 4 * words * geometry.width * kTileRows * geometry.team_warps();
   const double live_bytes = 4 * words * static_cast<double>(geometry.store_words() * window);
@@ -127,7 +129,7 @@ double strip_microseconds(const StripGeometry& geometry, int64_t batch, int64_t 
   const Bounds all = bounds(geometry, batch, window);
   const auto fourth = [](double x) { return x * x * x * x; };
   // Single strips have no counters to clear and draw from.
-  const double start = geometry.tasks == 1 ? 1.5 : 4;
+  const double start = geometry.tasks == 1 ? 0.51 : 3.4;
   return start + std::pow(fourth(all.throughput) + fourth(all.latency) + fourth(all.memory), 0.25) /
                      kCyclesPerMicrosecond;
 }

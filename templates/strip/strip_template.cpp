@@ -203,8 +203,23 @@ std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, cons
   return own.get("peel") > 0 ? after_peeling(problem, gpu, own, strips) : strips;
 }
 
+std::optional<double> q_estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
+  const std::optional<StripPass> pass =
+      q_pass(orgqr_of_qr(problem), gpu, config, typical_batch(problem, gpu, config));
+  if (!pass) return std::nullopt;
+  return microseconds(pass->geometry, pass->depth, problem.batch);
+}
+
 }  // namespace
 
-Template strip_template() { return {"strip", configs, estimate, schedule, qr_schedule, true}; }
+Template strip_template() {
+  return {.name = "strip",
+          .configs = configs,
+          .estimate_microseconds = estimate,
+          .schedule = schedule,
+          .qr_schedule = qr_schedule,
+          .has_size_classes = true,
+          .q_microseconds = q_estimate};
+}
 
 }  // namespace qrjit::templates

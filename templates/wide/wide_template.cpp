@@ -4,11 +4,10 @@
 //                cooperative launch.
 //   depth        Strips of one matrix that should be under way together.
 
-#include <cmath>
-
 #include "templates/compose/compositions.h"
 #include "templates/pieces/matrix_view.h"
 #include "templates/template.h"
+#include "templates/wide/cost.h"
 #include "templates/wide/kernels.h"
 
 namespace qrjit::templates {
@@ -44,28 +43,6 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
     if (geometry.window(problem.batch, 2) != geometry.window(problem.batch, 1)) configs.push_back(config);
   }
   return configs;
-}
-
-// In microseconds on an H100, fitted to timings.
-double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
-  const WideGeometry geometry(problem, gpu, config);
-  const double sum = geometry.team == 1 ? 0 : geometry.is_cooperative ? 5 : 1.6 + 0.03 * geometry.team;
-  double work = static_cast<double>(geometry.strips) * (2.4 + 2 * geometry.slots + sum);
-  double chain = 0;
-  for (int64_t p = 0; p < geometry.panels; ++p) {
-    const double tiles = std::ceil(static_cast<double>(geometry.row_tiles - p) / geometry.team);
-    const double update = 0.9 + sum + 0.8 * tiles;
-    const double panel = 11.2 + sum + 1.8 * tiles;
-    work += panel + update * static_cast<double>(geometry.strips - p - 1);
-    chain += panel + update + 2.5;
-  }
-  const auto batch = static_cast<double>(problem.batch);
-  const double throughput = work * batch / geometry.teams;
-  // A window begins a little before the last has ended.
-  const double windows =
-      std::ceil(batch / static_cast<double>(geometry.window(problem.batch, geometry.depth)));
-  const double latency = chain * (0.2 + 0.8 * windows);
-  return 8 + std::pow(std::pow(throughput, 4) + std::pow(latency, 4), 0.25);
 }
 
 KernelSource kernel_of(const WideLaunch& launch) {
@@ -136,10 +113,11 @@ std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, cons
 Template wide_template() {
   return {.name = "wide",
           .configs = configs,
-          .estimate_microseconds = estimate,
+          .estimate_microseconds = wide_microseconds,
           .schedule = schedule,
           .qr_schedule = qr_schedule,
           .has_size_classes = true,
+          .q_microseconds = wide_q_microseconds,
           // Strip narrows a twin, so teams that could hold 32 columns leave it registers to spare.
           .twin = Config{"strip", {{"panel_width", 32}}}};
 }
