@@ -1,6 +1,7 @@
 #include "runtime/planning/planner.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include "codegen/core/error.h"
@@ -70,24 +71,36 @@ std::optional<Config> better_for_qr(const templates::Problem& problem, const tem
   return config;
 }
 
-// Nor do they know that wide forms Q faster than strip. With an H100 full of 511x511 matrices, that makes up
-// for a geqrf that takes 1.13 times as long. Up to 256 columns, wide's geqrf is further behind than that.
+// Nor do they know what Q costs, which also depends on the configuration. So a slower geqrf may make a faster
+// qr. No geqrf is taken to be faster than the usual one, and no Q twice as fast.
 std::optional<Config> better_for_q(const templates::Problem& problem, const templates::Gpu& gpu,
                                    const Config& usual) {
-  constexpr double kAdvantage = 1.1;
-  constexpr int64_t kFewColumns = 256;
+  constexpr double kClearGain = 0.97;
+  constexpr int kRivalsOfATemplate = 2;  // Each takes a good part of a millisecond to estimate.
   const Rule& rule = shipped_rule();
   const templates::Problem part = templates::configured_part(problem);
-  const bool forms_much_q = problem.operation == templates::Operation::kQr &&
-                            problem.q_columns() >= problem.n && problem.n > kFewColumns &&
-                            2 * problem.batch >= gpu.sm_count;
-  if (!forms_much_q || usual.name != "strip" || !rule.applies_to(part, gpu)) return std::nullopt;
-  std::vector<Estimate> candidates = {
-      {usual, kAdvantage * templates::estimate_microseconds(part, gpu, usual)}};
-  std::ranges::copy_if(shortlist(part, gpu, rule.shortlist_length), std::back_inserter(candidates),
-                       [](const Estimate& other) { return other.config.name == "wide"; });
-  const size_t best = rule.pick({part.batch, part.m, part.n}, candidates);
-  return best == 0 ? std::nullopt : std::optional(candidates[best].config);
+  if (problem.operation != templates::Operation::kQr || problem.q_columns() == 0 ||
+      !rule.applies_to(part, gpu))
+    return std::nullopt;
+  const std::optional<double> usual_q = templates::q_microseconds(problem, gpu, usual);
+  if (!usual_q) return std::nullopt;
+  const Shape shape = {part.batch, part.m, part.n};
+  const double least = rule.corrected(shape, {usual, templates::estimate_microseconds(part, gpu, usual)});
+  std::multimap<double, Config> rivals;
+  for (const Estimate& other : shortlist(part, gpu, rule.shortlist_length)) {
+    if (other.config != usual) rivals.emplace(std::max(least, rule.corrected(shape, other)), other.config);
+  }
+  double to_beat = kClearGain * (least + *usual_q);
+  std::optional<Config> better;
+  std::map<std::string, int> tried;
+  for (const auto& [geqrf, config] : rivals) {
+    if (geqrf + *usual_q / 2 >= to_beat || ++tried[config.name] > kRivalsOfATemplate) continue;
+    const std::optional<double> q = templates::q_microseconds(problem, gpu, config);
+    if (!q || geqrf + *q >= to_beat) continue;
+    to_beat = geqrf + *q;
+    better = config;
+  }
+  return better;
 }
 
 Choice exact_choice(const templates::Problem& whole, const templates::Gpu& gpu) {

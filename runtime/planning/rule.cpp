@@ -84,11 +84,14 @@ std::string Rule::measured_best(const templates::Problem& problem, const templat
   return found == shapes.end() || gpu.sm_count != sm_count ? "" : format_config(configs[found->best]);
 }
 
+double Rule::corrected(const Shape& shape, const Estimate& candidate) const {
+  return candidate.microseconds * std::exp(log_correction(*this, shape, candidate.config));
+}
+
 size_t Rule::pick(const Shape& shape, const std::vector<Estimate>& candidates) const {
-  std::vector<double> log_times;
-  for (const Estimate& candidate : candidates)
-    log_times.push_back(std::log(candidate.microseconds) + log_correction(*this, shape, candidate.config));
-  return std::ranges::min_element(log_times) - log_times.begin();
+  std::vector<double> times;
+  for (const Estimate& candidate : candidates) times.push_back(corrected(shape, candidate));
+  return std::ranges::min_element(times) - times.begin();
 }
 
 templates::Config Rule::choose(const templates::Problem& problem, const templates::Gpu& gpu) const {

@@ -47,6 +47,8 @@ struct Rule {
   // Empty unless this shape was measured, with this many SMs.
   std::string measured_best(const templates::Problem& problem, const templates::Gpu& gpu) const;
 
+  // A candidate's time, for comparing it with others of the same shape.
+  double corrected(const Shape& shape, const Estimate& candidate) const;
   // The index of the candidate that is predicted to be the fastest.
   size_t pick(const Shape& shape, const std::vector<Estimate>& candidates) const;
   templates::Config choose(const templates::Problem& problem, const templates::Gpu& gpu) const;
