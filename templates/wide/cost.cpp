@@ -49,8 +49,7 @@ double wide_microseconds(const Problem& problem, const Gpu& gpu, const Config& c
   }
   const auto batch = static_cast<double>(problem.batch);
   // A window begins a little before the last has ended.
-  const double windows =
-      std::ceil(batch / static_cast<double>(geometry.window(problem.batch, geometry.depth)));
+  const double windows = std::ceil(batch / static_cast<double>(geometry.window(problem.batch)));
   return 5.8 + smooth_maximum(work * batch / geometry.teams, chain * (1 + 0.73 * (windows - 1)));
 }
 

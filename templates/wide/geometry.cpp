@@ -18,7 +18,6 @@ int running_teams(const Gpu& gpu, int team) {
 WideGeometry::WideGeometry(const Problem& problem, const Gpu& gpu, const Config& config)
     : team(config.params.at("team")),
       is_cooperative(team > kMaxCluster),
-      depth(config.params.at("depth")),
       row_tiles(ceil_div(problem.m, kWidth)),
       strips(ceil_div(problem.n, kWidth)),
       panels(std::min(row_tiles, strips)),
@@ -28,8 +27,8 @@ WideGeometry::WideGeometry(const Problem& problem, const Gpu& gpu, const Config&
       slots(static_cast<int>(ceil_div(largest_of_class(problem).m, kWidth * kGroups * team))),
       teams(running_teams(gpu, team)) {}
 
-int64_t WideGeometry::window(int64_t batch, int64_t its_depth) const {
-  const int64_t wanted = ceil_div<int64_t>(teams, its_depth);
+int64_t WideGeometry::window(int64_t batch, int64_t depth) const {
+  const int64_t wanted = ceil_div<int64_t>(teams, depth);
   return ceil_div(batch, std::max<int64_t>(1, (batch + wanted / 2) / wanted));
 }
 

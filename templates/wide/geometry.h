@@ -31,12 +31,11 @@ struct WideGeometry {
   }
   int64_t published_tiles() const { return first_tile_of(published_panels, row_tiles); }
   int team_words() const { return kFirstBoxWord + (is_cooperative ? (team + 1) * kBoxWords : 0); }
-  // How many matrices take turns at the tickets.
-  int64_t window(int64_t batch, int64_t its_depth) const;
+  // How many matrices take turns at the tickets, for `depth` strips of each to be under way together.
+  int64_t window(int64_t batch, int64_t depth = 1) const;
 
   int team;
   bool is_cooperative;  // Whether a team is too large for a cluster.
-  int depth;
   int64_t row_tiles;
   int64_t strips;
   int64_t panels;

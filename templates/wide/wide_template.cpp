@@ -2,7 +2,6 @@
 //   panel_width  Always 64.
 //   team         Blocks that hold a strip, one on an SM. Up to 16 are a cluster, and more need a
 //                cooperative launch.
-//   depth        Strips of one matrix that should be under way together.
 
 #include "templates/compose/compositions.h"
 #include "templates/pieces/matrix_view.h"
@@ -34,13 +33,11 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   for (const int team : {1, 2, 3, 4, 6, 8, 16, 32, 64, 128}) {
     if (team > (team > WideGeometry::kMaxCluster ? gpu.sm_count : gpu.max_cluster_size)) continue;
     if (team > WideGeometry::kMaxCluster && problem.m <= int64_t{kWidth} * team) break;
-    Config config{"wide", {{"panel_width", kWidth}, {"team", team}, {"depth", 1}}};
+    const Config config{"wide", {{"panel_width", kWidth}, {"team", team}}};
     const WideGeometry geometry(problem, gpu, config);
     if (geometry.slots >= last_slots) continue;
     last_slots = geometry.slots;
     configs.push_back(config);
-    config.params["depth"] = 2;
-    if (geometry.window(problem.batch, 2) != geometry.window(problem.batch, 1)) configs.push_back(config);
   }
   return configs;
 }

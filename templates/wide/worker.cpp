@@ -34,8 +34,7 @@ WideParameters::WideParameters(Signature s, const WideLaunch& launch)
     tau = s.vectors("tau", Type::kF32, Kind::kTau, problem.tau_stride, first);
   batch = s.integer("batch", launch.batch);
   // No strip of Q waits for another, so all those of a matrix run together and share its V in the L2 cache.
-  window =
-      s.integer("window", geometry.window(launch.batch, launch.forms_q ? launch.strips() : geometry.depth));
+  window = s.integer("window", geometry.window(launch.batch, launch.forms_q ? launch.strips() : 1));
   strips = s.integer("strips", launch.strips());
   m = s.integer("m", problem.m);
   n = s.integer("n", launch.forms_q ? problem.q_columns() : problem.n);
