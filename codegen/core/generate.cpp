@@ -32,9 +32,10 @@ void set_up_llvm() {
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
     // These options belong to our private copy of LLVM. Shared addresses take one register, not two; and
-    // moving code across blocks is left to ptxas, which knows the register budget.
+    // moving code across blocks is left to ptxas, which knows the register budget. CodeGenPrepare
+    // goes through a function again after every change, unless it takes the function to be huge.
     const std::array options = {"qrjit", "-nvptx-short-ptr", "-disable-machine-licm", "-disable-machine-sink",
-                                "-disable-lsr"};
+                                "-disable-lsr", "-cgpp-huge-func=0"};
     llvm::cl::ParseCommandLineOptions(options.size(), options.data());
   });
 }
