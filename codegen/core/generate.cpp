@@ -31,11 +31,18 @@ void set_up_llvm() {
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
-    // These options belong to our private copy of LLVM. Shared addresses take one register, not two; and
-    // moving code across blocks is left to ptxas, which knows the register budget. CodeGenPrepare
-    // goes through a function again after every change, unless it takes the function to be huge.
-    const std::array options = {"qrjit", "-nvptx-short-ptr", "-disable-machine-licm", "-disable-machine-sink",
-                                "-disable-lsr", "-cgpp-huge-func=0"};
+    // These options belong to our private copy of LLVM.
+    const std::array options = {
+        "qrjit",
+        // Shared addresses take one register, not two.
+        "-nvptx-short-ptr",
+        // Moving code across blocks is left to ptxas, which knows the register budget.
+        "-disable-machine-licm", "-disable-machine-sink", "-disable-lsr",
+        // CodeGenPrepare starts a function again after every change, unless it takes it to be huge.
+        "-cgpp-huge-func=0",
+        // Strength reduction would spend a fifth of the back end's time to prove that the sums it reuses are
+        // not poison. A trace has no nsw, nuw or inbounds, so any that a sum has by then were proved.
+        "-enable-poison-reuse-guard=0"};
     llvm::cl::ParseCommandLineOptions(options.size(), options.data());
   });
 }
