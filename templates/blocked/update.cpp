@@ -39,6 +39,24 @@ BlockUpdate::BlockUpdate(const Job& job, const Queue& queue, const GlobalMatrix&
       chunks_(ceil_div(job.parameters.m - first_row_, shape_.width)),
       column_pairs_(ceil_div(max(columns.size(), 0), kTaskColumns)) {}
 
+// W_j += C'V_j for one chunk. The panels share one product in a loop, since the assembler takes as long over
+// a wgmma as over forty other instructions.
+void BlockUpdate::add_products(const Ring& ring, const Tile& c, const std::vector<TileVariable>& w) const {
+  const auto filled = [&](double x) { return Tile::filled(k_, layout_, shape_.element, x); };
+  // Adding to -0 with V's own scale takes no instruction, so that an entry costs one fma in all.
+  const double v_scale = shape_.format == Format::kHalves ? kHalvesScale : 1;
+  const Variable j(k_, 0);
+  k_.repeat([&] {
+    Tile product = filled(-0.0);
+    ring.take([&](const StoredTile& v) { product = dot_add(product, v_scale, c, v); });
+    with_tile(w, *j, [&](const TileVariable& sum) {
+      sum.set(map(codegen::fma, product, filled(1 / v_scale), *sum));
+    });
+    j.set(*j + 1);
+    return w.size() == 1 ? Value(false) : *j < panels_.size();
+  });
+}
+
 // W = C'V, over a task's rows.
 void BlockUpdate::multiply_part(const Part& part, const Value& split) const {
   const Span& panels = panels_;
@@ -49,10 +67,7 @@ void BlockUpdate::multiply_part(const Part& part, const Value& split) const {
 
   for_chunks(part, [&](const Value&, const StoredTile& buffer) {
     const Tile c = left_factor(load(buffer.t(), layout_) * scale, shape_.format);
-    for (int j = 0; j < std::ssize(w); ++j) {
-      k_.if_then(j == 0 ? Value(true) : j < panels.size(),
-                 [&] { ring.take([&](const StoredTile& v) { w[j].set(dot_add(*w[j], 1, c, v)); }); });
-    }
+    add_products(ring, c, w);
     ring.refill();
   });
   for (int j = 0; j < std::ssize(w); ++j)

@@ -33,6 +33,7 @@ class BlockUpdate {
 
   Part part_of(const Value& first_column, const Value& pair, const Value& split, const Value& splits) const;
   void multiply_part(const Part& part, const Value& split) const;
+  void add_products(const Ring& ring, const Tile& c, const std::vector<TileVariable>& w) const;
   void add_splits(const Value& splits) const;
   void subtract_part(const Part& part) const;
   void solve(const Ring& ring, const Part& part, const std::vector<TileVariable>& y) const;
