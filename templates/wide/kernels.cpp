@@ -96,7 +96,6 @@ void factor_wide_strips(const WideWorker& worker) {
         const Value tile = worker.tile_in(slot);
         store(worker.leaving(tile).t(),
               *strip[slot] * where(worker.in_strip(tile) < task.strip, inverse_scale, 1));
-        panel.offer_top(tile, *strip[slot]);
       }
       sync_block(k);
     });

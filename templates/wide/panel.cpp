@@ -55,6 +55,7 @@ class WidePanel::Passes {
         ticket_(k_, 0) {}
 
   Value run() const {
+    k_.if_then(holds_top_, [&] { offer_top(); });
     k_.repeat([&] {
       make_gram();
       const Variable has_t(*begin_ == reflectors_);
@@ -88,6 +89,14 @@ class WidePanel::Passes {
   }
 
  private:
+  void offer_top() const {
+    const Layout rows = Layout::runs(kWidth, kWidth, k_.threads(), 4);
+    const Tile top = load(worker_.leaving(first_tile_), top_.contiguous_axis() == kColumns ? rows : rows.t());
+    store(top_, top);
+    if (worker_.team.blocks() > 1) store_runs(shared_top_, top, 4);
+    sync_block(k_);
+  }
+
   // V'V takes the top's place.
   void solve_for_t() const {
     const StoredTile products = top_.contiguous_axis() == kColumns ? top_ : top_.t();
@@ -228,13 +237,6 @@ WidePanel::WidePanel(const WideWorker& worker, const WideTask& task)
                   {worker.k.constant(Type::kI32, kWidth), worker.k.constant(Type::kI32, kWidth)},
                   top_.contiguous_axis()} {
   allocate_shared(worker.k, Type::kF32, (worker.tiles() + 1) * WideGeometry::kTileElements);
-}
-
-void WidePanel::offer_top(const Value& tile, const Tile& transposed) const {
-  worker_.k.if_then(worker_.in_strip(tile) == task_.strip, [&] {
-    store(top_.t(), transposed);
-    if (worker_.team.blocks() > 1) store(shared_top_.t(), transposed);
-  });
 }
 
 Value WidePanel::factor() const { return Passes(*this).run(); }
