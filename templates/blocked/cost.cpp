@@ -1,5 +1,5 @@
-// A model in microseconds, with constants read from the timelines of an H100. It ranks configurations, and
-// says where this template beats the others.
+// A model in microseconds, with constants read from the timelines of an H100 or fitted to its timings. It
+// ranks configurations, and says where this template beats the others.
 
 #include "templates/blocked/cost.h"
 
@@ -44,9 +44,13 @@ class Model {
     const auto m = static_cast<double>(geometry_.rows);
     const auto n = static_cast<double>(problem_.n);
     if (geometry_.starts_with_tsqr) return rounds * (3 + tsqr());
-    if (shape_.is_one_panel) return rounds * (3 + panel(m, n, 3).on(geometry_.team));
+    if (shape_.is_one_panel) return rounds * (1.6 + panel(m, n, 3).on(geometry_.team));
 
-    double total = 14 + moving(m * n * (problem_.operation == Operation::kOrgqr ? 1 : 2)) / geometry_.team;
+    double total = 12 + moving(m * n * (problem_.operation == Operation::kOrgqr ? 1 : 2)) / geometry_.team;
+    // The last panels of a square have few rows, and in FP64 take many passes.
+    if (shape_.element == Type::kF64 && shape_.work == BlockedShape::Work::kFactor &&
+        m < n * shape_.parts + width_)
+      total += 140;
     const int64_t samples = std::min(geometry_.blocks, kMaxSampledSteps);
     const double blocks_each = static_cast<double>(geometry_.blocks) / static_cast<double>(samples);
     for (int64_t i = 0; i < samples; ++i)
@@ -59,10 +63,10 @@ class Model {
 
   // The Gram matrix and the product with inv(U), which move the panel `passes` times in all.
   Effort panel(double rows, double columns, double passes) const {
-    const double sums = std::min<double>(geometry_.team, rows / 64) * (shape_.is_one_panel ? 0.03 : 0.06);
-    const double arithmetic = rows * (width_ * width_ * 8.5e-6 * fp64_cost_ + width_ * 1.3e-4);
-    return {9 + 0.1 * width_ + 0.003 * width_ * width_ * std::sqrt(fp64_cost_) + sums,
-            std::hypot(0.8 * arithmetic, moving(rows * columns * passes))};
+    const double sums = std::min<double>(geometry_.team, rows / 64) * 0.029;
+    const double arithmetic = rows * (width_ * width_ * 8.5e-6 * fp64_cost_ + width_ * 1.2e-4);
+    return {5.2 + 0.076 * width_ + 0.0033 * width_ * width_ * std::sqrt(fp64_cost_) + sums,
+            std::hypot(0.44 * arithmetic, moving(rows * columns * passes))};
   }
 
   // These constants are counted from the instructions, and an H100 takes about 1.4 times as long. Where FP64
@@ -84,8 +88,9 @@ class Model {
   // Of V'C and C - V Y together, for two tiles of C and one of V.
   double product_microseconds() const {
     const double tiles = width_ * width_ / 4096;
-    if (shape_.element == Type::kF64) return 0.3 + 6.6 * tiles * fp64_cost_;
-    if (shape_.format != Format::kHalves) return 0.4 + 8 * tiles;
+    // Four panels leave FP64 too few registers.
+    if (shape_.element == Type::kF64) return 0.3 + (shape_.block_panels > 2 ? 7.7 : 3.7) * tiles * fp64_cost_;
+    if (shape_.format != Format::kHalves) return 0.4 + 5.8 * tiles;
     return 0.3 + (has_wgmma_ ? 1.2 : 3) * tiles;
   }
 
@@ -93,7 +98,7 @@ class Model {
     if (columns <= 0) return {};
     const double products = rows / width_ * std::ceil(columns / BlockedShape::kTaskColumns) * panels;
     const double memory = moving(rows * (3 * columns + 2 * panels * width_));
-    return {11 + 4 * panels, std::hypot(0.9 * products * product_microseconds(), 0.8 * memory)};
+    return {3.5 + 6.2 * panels, std::hypot(0.9 * products * product_microseconds(), 0.84 * memory)};
   }
 
   double step(double block) const {
@@ -114,11 +119,10 @@ class Model {
     Effort chain = panels_made;
     for (int made = 1; made <= panels; ++made) {
       const double done = made * narrow;
-      // For real matrices the constants were fitted with the panel itself among the earlier ones.
-      const double earlier = shape_.parts == 1 ? done : done - narrow;
+      const double earlier = done - narrow;
       chain =
           chain +
-          update(rows, std::min(rest, block_columns) - done + (rest > block_columns ? 0.4 * earlier : 0), 1);
+          update(rows, std::min(rest, block_columns) - done + (rest > block_columns ? 0.28 * earlier : 0), 1);
     }
     const double near =
         geometry_.looks_ahead ? std::min(block_columns, rest - block_columns) : rest - block_columns;
@@ -127,7 +131,7 @@ class Model {
     if (far.work == 0) return chain.on(geometry_.team);
     // The share of the blocks at which both queues end together. The kernel only guesses it.
     const double both = (chain.work + far.work) / geometry_.team + chain.latency;
-    return 1.12 * (both + std::sqrt(both * both - 4 * chain.latency * far.work / geometry_.team)) / 2;
+    return 4.4 + 1.1 * (both + std::sqrt(both * both - 4 * chain.latency * far.work / geometry_.team)) / 2;
   }
 
   const Problem& problem_;

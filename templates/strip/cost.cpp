@@ -130,7 +130,9 @@ double strip_microseconds(const StripGeometry& geometry, int64_t batch, int64_t 
   const auto fourth = [](double x) { return x * x * x * x; };
   // Single strips have no counters to clear and draw from.
   const double start = geometry.tasks == 1 ? 0.51 : 3.4;
-  return start + std::pow(fourth(all.throughput) + fourth(all.latency) + fourth(all.memory), 0.25) /
+  // The constants are fitted to FP32, and FP64 takes less than its words suggest.
+  const double share = geometry.element == Type::kF64 ? 0.85 : 1;
+  return start + share * std::pow(fourth(all.throughput) + fourth(all.latency) + fourth(all.memory), 0.25) /
                      kCyclesPerMicrosecond;
 }
 
