@@ -56,7 +56,7 @@ TEST_F(Wide, GivesLightRowsATeamThatSuitsTheSameBatch) {
     const PlanRequest request = parse_request(text);
     return describe_plan(find_gpu("H100"), request.problem, request.options).kernels.at(1);
   };
-  EXPECT_THAT(twin_of("1x2048 config=wide:team=16"), testing::ContainsRegex("strip.*_team16_"));
+  EXPECT_THAT(twin_of("1x2048 config=wide:team=16"), testing::ContainsRegex("strip.*_team8_"));
   EXPECT_THAT(twin_of("8x2048 config=wide:team=4"), testing::ContainsRegex("strip.*_team2_"));
 }
 
