@@ -103,12 +103,11 @@ void ColumnLoop::run(const Value& begin, const Value& end) const {
     const Place<Value> origin = tile_layout().origin(k);
     for (int i = 0; i < kRun; ++i)
       (partials + origin[kRows] * kApart + origin[kColumns] + i * kApart).store(*sums[i]);
-    worker.group.sync();
-    const int parts = kApart / worker.group.count();
-    const Value column = worker.group.thread();
-    k.if_then(column < kWidth, [&] {
-      const Pointer first = partials + worker.group.index() * (parts * kWidth) + column;
-      (worker.team.own(room) + column).store(combine_vectors(first, parts, kWidth, 1, std::plus<>())[0]);
+    sync_block(k);
+    // The even rows of partial sums make the first group's part of the room, and the odd ones the second's.
+    k.if_then(k.thread() < 2 * kWidth, [&] {
+      (room.totals + k.thread())
+          .store(combine_vectors(partials + k.thread(), kApart / 2, 2 * kWidth, 1, std::plus<>())[0]);
     });
     worker.team.reduce(room, std::plus<>());
   });

@@ -35,9 +35,10 @@ Tile squares_of(const WideStrip& strip) {
          (inverse * inverse);
 }
 
-// Brings each column into FP16's range.
+// Brings each column into FP16's range. The indices are pinned, or addresses that the panel also needs would
+// be kept through the updates.
 void scale_columns(const WideWorker& worker, const WideStrip& strip) {
-  const Tile column = row_index(worker.k, worker.layout);
+  const Tile column = map([](const Value& i) { return pinned(i); }, row_index(worker.k, worker.layout));
   scatter(worker.team.own(worker.column_room), column, squares_of(strip));
   worker.team.reduce(worker.column_room, std::plus<>());
 
@@ -91,9 +92,11 @@ void factor_wide_strips(const WideWorker& worker) {
     const WidePanel panel(worker, task);
     worker.draw([&] {
       sync_block(k);
+      // A new value, from which the buffers' addresses are worked out again.
+      const Value first = uniform(worker.tile_in(0));
       const Tile inverse_scale = gather(worker.inverse_scales, row_index(k, worker.layout));
       for (int slot = 0; slot < std::ssize(strip); ++slot) {
-        const Value tile = worker.tile_in(slot);
+        const Value tile = first + WideGeometry::kGroups * slot;
         store(worker.leaving(tile).t(),
               *strip[slot] * where(worker.in_strip(tile) < task.strip, inverse_scale, 1));
       }

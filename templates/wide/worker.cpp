@@ -82,6 +82,7 @@ void WideWorker::run(const std::function<Value(const WideTask&, const Value&)>& 
         if (!launch.forms_q) feed.in_first_warp([&] { published.set(published_panels(*matrix)); });
         wait_for_copies(k, 0);
         ticket.set(work({*matrix, *strip, *rows}, *published));
+        matrix.set(uniform(*matrix));  // Otherwise ptxas keeps a second copy through the updates.
       });
   wait_for_copies(k, 0);
   team.sync();
