@@ -8,7 +8,6 @@ import pytest
 import torch
 
 import qrjit
-from qrjit.bench import Contender, time_repeat
 
 pytestmark = [pytest.mark.gpu, pytest.mark.timing]
 
@@ -25,9 +24,20 @@ def batches_up_to(largest):
 
 def median_microseconds(operation, shapes):
     """The shapes take turns, so that a change of clock speed reaches them alike."""
-    contender = Contender(operation, getattr(qrjit, operation))
     inputs = [torch.randn(shape, device="cuda") for shape in shapes]
-    rounds = [[time_repeat(contender, [a])[0] for a in inputs] for _ in range(1 + REPEATS)]
+    # Filling it empties L2, and lasts until the host has queued the call, so the host's pace does not count.
+    filler = torch.empty(1 << 30, dtype=torch.uint8, device="cuda")
+
+    def timed(a):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        filler.zero_()
+        start.record()
+        getattr(qrjit, operation)(a)
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end) * 1e3
+
+    rounds = [[timed(a) for a in inputs] for _ in range(1 + REPEATS)]
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
 
 
