@@ -245,6 +245,7 @@ std::optional<double> q_microseconds(const Problem& qr, const Gpu& gpu, const Co
 
 int64_t typical_batch(const Problem& problem, const Gpu& gpu, const Config& config) {
   constexpr double kAsGood = 1.02;
+  if (problem.known_typical_batch > 0) return problem.known_typical_batch;
   const Template& entry = find_template(config.name);
   const Problem largest_problem = largest_of_class(configured_part(problem));
   std::map<int64_t, double> regrets;
@@ -269,7 +270,10 @@ int64_t typical_batch(const Problem& problem, const Gpu& gpu, const Config& conf
 Schedule make_schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
   const Config checked = matching_configs(problem, gpu, config).front();
   if (checked != config) throw Infeasible("the configuration of '" + config.name + "' is incomplete");
-  const Problem classed = in_class_of(config, problem);
+  Problem classed = in_class_of(config, problem);
+  // Each kernel for Q, and each twin, would ask for it.
+  if (problem.operation == Operation::kQr && find_template(config.name).q_microseconds != nullptr)
+    classed.known_typical_batch = typical_batch(classed, gpu, config);
   return with_own_clearing(with_row_marks(classed, gpu, compose(classed, gpu, config)));
 }
 

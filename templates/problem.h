@@ -72,6 +72,7 @@ struct Problem {
   bool conjugated = false;  // For kOrmqr: `c` and `h` hold their complex conjugates.
   bool pivoting = false;
   std::optional<SizeClass> size_class;  // The catalog sets it from the configuration.
+  int64_t known_typical_batch = 0;      // What typical_batch() gave, to save its work.
 
   // For kQr. Q is m x q_columns(), and R is r_rows() x n.
   int64_t r_rows() const { return mode == QrMode::kComplete ? m : std::min(m, n); }

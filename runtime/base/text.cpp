@@ -26,9 +26,9 @@ std::string lower_case(std::string_view text) {
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> pieces;
   while (true) {
-    const size_t end = text.find_first_of(separators);
+    const size_t end = std::ranges::find_first_of(text, separators) - text.begin();
     pieces.push_back(trim(text.substr(0, end)));
-    if (end == std::string_view::npos) return pieces;
+    if (end == text.size()) return pieces;
     text.remove_prefix(end + 1);
   }
 }

@@ -1,7 +1,6 @@
 #include "runtime/planning/planner.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 
 #include "codegen/core/error.h"
@@ -49,15 +48,6 @@ Config pinned_config(const PlanOptions& options) {
   return config;
 }
 
-Choice untuned_choice(const templates::Problem& problem, const templates::Gpu& gpu) {
-  const Rule& rule = shipped_rule();
-  if (!rule.applies_to(problem, gpu)) return {templates::complete_config(problem, gpu), PlanSource::kRule};
-  if (auto config = if_it_still_fits(problem, gpu, rule.measured_best(problem, gpu))) {
-    return {*config, PlanSource::kShipped};
-  }
-  return {rule.choose(problem, gpu), PlanSource::kRule};
-}
-
 // The table and the rule know only geqrf. The registers template does a tiny qr in one kernel, where another
 // adds a launch for Q. On an H100 that is worth saving up to 32 rows. Least squares saves four launches.
 std::optional<Config> better_for_qr(const templates::Problem& problem, const templates::Gpu& gpu,
@@ -72,29 +62,21 @@ std::optional<Config> better_for_qr(const templates::Problem& problem, const tem
 }
 
 // Nor do they know what Q costs, which also depends on the configuration. So a slower geqrf may make a faster
-// qr. No geqrf is taken to be faster than the usual one, and no Q twice as fast.
+// qr. No geqrf is taken to be faster than the usual one, and no Q twice as fast. Only each template's first
+// rival is tried, since an estimate of Q takes a good part of a millisecond.
 std::optional<Config> better_for_q(const templates::Problem& problem, const templates::Gpu& gpu,
-                                   const Config& usual) {
+                                   const Config& usual, const std::vector<Estimate>& ranking) {
   constexpr double kClearGain = 0.97;
-  constexpr int kRivalsOfATemplate = 2;  // Each takes a good part of a millisecond to estimate.
-  const Rule& rule = shipped_rule();
-  const templates::Problem part = templates::configured_part(problem);
-  if (problem.operation != templates::Operation::kQr || problem.q_columns() == 0 ||
-      !rule.applies_to(part, gpu))
-    return std::nullopt;
   const std::optional<double> usual_q = templates::q_microseconds(problem, gpu, usual);
   if (!usual_q) return std::nullopt;
-  const Shape shape = {part.batch, part.m, part.n};
-  const double least = rule.corrected(shape, {usual, templates::estimate_microseconds(part, gpu, usual)});
-  std::multimap<double, Config> rivals;
-  for (const Estimate& other : shortlist(part, gpu, rule.shortlist_length)) {
-    if (other.config != usual) rivals.emplace(std::max(least, rule.corrected(shape, other)), other.config);
-  }
+  const auto listed = std::ranges::find(ranking, usual, &Estimate::config);
+  const double least = (listed != ranking.end() ? *listed : ranking.front()).microseconds;
   double to_beat = kClearGain * (least + *usual_q);
   std::optional<Config> better;
-  std::map<std::string, int> tried;
-  for (const auto& [geqrf, config] : rivals) {
-    if (geqrf + *usual_q / 2 >= to_beat || ++tried[config.name] > kRivalsOfATemplate) continue;
+  std::set<std::string> tried;
+  for (const auto& [config, microseconds] : ranking) {
+    const double geqrf = std::max(least, microseconds);
+    if (config == usual || geqrf + *usual_q / 2 >= to_beat || !tried.insert(config.name).second) continue;
     const std::optional<double> q = templates::q_microseconds(problem, gpu, config);
     if (!q || geqrf + *q >= to_beat) continue;
     to_beat = geqrf + *q;
@@ -104,9 +86,20 @@ std::optional<Config> better_for_q(const templates::Problem& problem, const temp
 }
 
 Choice exact_choice(const templates::Problem& whole, const templates::Gpu& gpu) {
-  const Choice usual = untuned_choice(templates::configured_part(whole), gpu);
+  const templates::Problem part = templates::configured_part(whole);
+  const Rule& rule = shipped_rule();
+  if (!rule.applies_to(part, gpu)) {
+    const Config usual = templates::complete_config(part, gpu);
+    return {better_for_qr(whole, gpu, usual).value_or(usual), PlanSource::kRule};
+  }
+  const bool forms_q = whole.operation == templates::Operation::kQr && whole.q_columns() > 0;
+  const std::optional<Config> shipped = if_it_still_fits(part, gpu, rule.measured_best(part, gpu));
+  const std::vector<Estimate> ranking =
+      forms_q || !shipped ? rule.ranking(part, gpu) : std::vector<Estimate>();
+  const Choice usual =
+      shipped ? Choice{*shipped, PlanSource::kShipped} : Choice{ranking.front().config, PlanSource::kRule};
   std::optional<Config> better = better_for_qr(whole, gpu, usual.config);
-  if (!better) better = better_for_q(whole, gpu, usual.config);
+  if (!better && forms_q) better = better_for_q(whole, gpu, usual.config, ranking);
   return better ? Choice{*better, PlanSource::kRule} : usual;
 }
 

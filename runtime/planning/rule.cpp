@@ -44,16 +44,17 @@ double config_distance(const templates::Config& a, const templates::Config& b) {
   return distance;
 }
 
-double log_correction(const Rule& rule, const Shape& shape, const templates::Config& config) {
+double log_correction(const Rule& rule, const std::vector<double>& shape_distances,
+                      const templates::Config& config) {
   std::vector<std::optional<double>> config_distances;  // To those of the same template.
   for (const templates::Config& other : rule.configs)
     config_distances.push_back(other.name == config.name ? std::optional(config_distance(config, other))
                                                          : std::nullopt);
   std::vector<std::pair<double, double>> neighbours;  // Distance and log ratio.
-  for (const Rule::MeasuredShape& measured : rule.shapes) {
-    const double apart = shape_distance(shape, measured.shape);
-    for (const auto& [index, log_ratio] : measured.corrections) {
-      if (config_distances[index]) neighbours.emplace_back(apart + *config_distances[index], log_ratio);
+  for (size_t i = 0; i < rule.shapes.size(); ++i) {
+    for (const auto& [index, log_ratio] : rule.shapes[i].corrections) {
+      if (config_distances[index])
+        neighbours.emplace_back(shape_distances[i] + *config_distances[index], log_ratio);
     }
   }
   if (neighbours.empty()) return 0;
@@ -84,19 +85,23 @@ std::string Rule::measured_best(const templates::Problem& problem, const templat
   return found == shapes.end() || gpu.sm_count != sm_count ? "" : format_config(configs[found->best]);
 }
 
-double Rule::corrected(const Shape& shape, const Estimate& candidate) const {
-  return candidate.microseconds * std::exp(log_correction(*this, shape, candidate.config));
+std::vector<Estimate> Rule::corrected(const Shape& shape, std::vector<Estimate> candidates) const {
+  std::vector<double> distances;
+  for (const MeasuredShape& measured : shapes) distances.push_back(shape_distance(shape, measured.shape));
+  for (Estimate& candidate : candidates)
+    candidate.microseconds *= std::exp(log_correction(*this, distances, candidate.config));
+  return candidates;
 }
 
 size_t Rule::pick(const Shape& shape, const std::vector<Estimate>& candidates) const {
-  std::vector<double> times;
-  for (const Estimate& candidate : candidates) times.push_back(corrected(shape, candidate));
-  return std::ranges::min_element(times) - times.begin();
+  const std::vector<Estimate> times = corrected(shape, candidates);
+  return std::ranges::min_element(times, {}, &Estimate::microseconds) - times.begin();
 }
 
-templates::Config Rule::choose(const templates::Problem& problem, const templates::Gpu& gpu) const {
-  const std::vector<Estimate> candidates = shortlist(problem, gpu, shortlist_length);
-  return candidates[pick(shape_of(problem), candidates)].config;
+std::vector<Estimate> Rule::ranking(const templates::Problem& problem, const templates::Gpu& gpu) const {
+  std::vector<Estimate> times = corrected(shape_of(problem), shortlist(problem, gpu, shortlist_length));
+  std::ranges::stable_sort(times, {}, &Estimate::microseconds);
+  return times;
 }
 
 }  // namespace qrjit::runtime

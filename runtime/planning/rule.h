@@ -47,11 +47,12 @@ struct Rule {
   // Empty unless this shape was measured, with this many SMs.
   std::string measured_best(const templates::Problem& problem, const templates::Gpu& gpu) const;
 
-  // A candidate's time, for comparing it with others of the same shape.
-  double corrected(const Shape& shape, const Estimate& candidate) const;
+  // With times for comparing them with each other.
+  std::vector<Estimate> corrected(const Shape& shape, std::vector<Estimate> candidates) const;
   // The index of the candidate that is predicted to be the fastest.
   size_t pick(const Shape& shape, const std::vector<Estimate>& candidates) const;
-  templates::Config choose(const templates::Problem& problem, const templates::Gpu& gpu) const;
+  // The problem's shortlist with those times, the fastest first.
+  std::vector<Estimate> ranking(const templates::Problem& problem, const templates::Gpu& gpu) const;
 };
 
 // The text of runtime/tuning/data/hopper.rule. Empty text is a rule that applies to nothing.
