@@ -43,7 +43,6 @@ struct Bounds {
   double throughput;
   double latency;
   double memory;
-  double crowded_latency;  // If the chain of panels always shared its schedulers.
 };
 
 Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
@@ -120,7 +119,7 @@ Bounds bounds(const StripGeometry& geometry, int64_t batch, int64_t window) {
   const double misses = live_bytes / (live_bytes + kCacheBytes);
   const double bytes =
       strip_bytes * (2.0 * geometry.strips * geometry.slots + misses * updates * update_slots);
-  return {throughput, latency, bytes * matrices / kBytesPerCycle, crowded};
+  return {throughput, latency, bytes * matrices / kBytesPerCycle};
 }
 
 }  // namespace
@@ -134,11 +133,6 @@ double strip_microseconds(const StripGeometry& geometry, int64_t batch, int64_t 
   const double share = geometry.element == Type::kF64 ? 0.85 : 1;
   return start + share * std::pow(fourth(all.throughput) + fourth(all.latency) + fourth(all.memory), 0.25) /
                      kCyclesPerMicrosecond;
-}
-
-bool is_bound_by_its_chain(const StripGeometry& geometry, int64_t batch, int64_t window) {
-  const Bounds all = bounds(geometry, batch, window);
-  return all.crowded_latency > all.throughput;
 }
 
 }  // namespace qrjit::templates

@@ -9,7 +9,4 @@ inline constexpr double kCyclesPerMicrosecond = 1830;
 // The time for `batch` matrices, `window` of which are worked on together.
 double strip_microseconds(const StripGeometry& geometry, int64_t batch, int64_t window);
 
-// Whether the chain of panels sets that time, and not the amount of work.
-bool is_bound_by_its_chain(const StripGeometry& geometry, int64_t batch, int64_t window);
-
 }  // namespace qrjit::templates

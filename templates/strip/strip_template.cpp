@@ -35,16 +35,11 @@ std::vector<int> team_sizes(const Problem& problem, int width, int warps, int pe
 
 StripPass make_pass(const Problem& problem, const Gpu& gpu, const Config& config) {
   StripGeometry geometry(problem, gpu, config);
-  const int depth = config.params.at("depth");
-  if (geometry.factors && geometry.resident_teams > 0) {
-    // The kernel changes only where a size class's would, so that it can be warmed for any batch size.
-    Problem largest = largest_of_class(problem);
-    largest.batch = class_batch(problem.batch);
-    const StripGeometry full(largest, gpu, config);
-    const int64_t window = window_size(full, depth, largest.batch);
-    geometry.stages_early = full.strips == 1 || !is_bound_by_its_chain(full, largest.batch, window);
-  }
-  return {geometry.factors ? factor_strips : reflect_strips, problem, geometry, depth};
+  // With two teams or more for each matrix, some always wait for a panel. The kernel changes only where a
+  // size class's would, so that it can be warmed for any batch size.
+  geometry.stages_early = geometry.factors && (geometry.largest.strips == 1 ||
+                                               geometry.resident_teams < 2 * class_batch(problem.batch));
+  return {geometry.factors ? factor_strips : reflect_strips, problem, geometry, config.params.at("depth")};
 }
 
 double microseconds(const StripGeometry& geometry, int depth, int64_t batch) {
