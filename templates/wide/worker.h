@@ -100,7 +100,7 @@ class WideWorker {
 
  private:
   std::optional<Mailroom> mailroom() const;
-  WideTask task_of(const Value& ticket) const;
+  WideTask task_of(const Value& drawn) const;
   GlobalMatrix input_of(const WideTask& task) const;
   void swap(const WideTask& done, const WideTask& next) const;
 
