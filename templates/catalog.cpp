@@ -68,6 +68,22 @@ bool adds_only_options(const Config& partial, Config config) {
   return config == partial;
 }
 
+// Those of the template's variants of `configs` whose further parameters `partial` names.
+std::vector<Config> requested_variants(const Template& entry, const Problem& problem, const Gpu& gpu,
+                                       const std::vector<Config>& configs, const Config& partial) {
+  std::vector<Config> variants;
+  if (entry.untried_variants == nullptr || partial.params.empty()) return variants;
+  for (const Config& config : configs) {
+    const auto is_named = [&](const auto& parameter) {
+      return config.params.contains(parameter.first) || partial.params.contains(parameter.first);
+    };
+    for (const Config& variant : entry.untried_variants(problem, gpu, config)) {
+      if (std::ranges::all_of(variant.params, is_named)) variants.push_back(variant);
+    }
+  }
+  return variants;
+}
+
 // The configurations offered for this batch size that agree with `partial`: only that one if it is
 // complete. Never empty.
 std::vector<Config> offered_configs(const Problem& problem, const Gpu& gpu, const Config& partial) {
@@ -76,8 +92,11 @@ std::vector<Config> offered_configs(const Problem& problem, const Gpu& gpu, cons
     if (!partial.name.empty() && &entry != &find_template(partial.name)) continue;
     if (!is_meant_for(entry, problem)) continue;
     if (problem.size_class && !entry.has_size_classes) continue;
-    const std::vector<Config> own = entry.configs(largest_of_class(configured_part(problem)), gpu);
+    const Problem part = largest_of_class(configured_part(problem));
+    const std::vector<Config> own = entry.configs(part, gpu);
+    const std::vector<Config> variants = requested_variants(entry, part, gpu, own, partial);
     configs.insert(configs.end(), own.begin(), own.end());
+    configs.insert(configs.end(), variants.begin(), variants.end());
   }
   if (configs.empty()) {
     throw Infeasible(

@@ -4,6 +4,7 @@
 //   team         Blocks of threads that work on one matrix. An SM holds one.
 //   ahead        1 to make a block's panels beside the last block's far update.
 //   tsqr         1 to make the only panel of an FP32 matrix by TSQR, which needs no FP64. Otherwise left out.
+//   condition    1 to condition an FP32 panel that one pass cannot take (pieces/conditioning.h). On request.
 //
 // Complex matrices must be column-major, and come from the general template, which sees to that.
 
@@ -32,14 +33,16 @@ constexpr int kWidestFullRange = 32;
 
 int parts_of(const Problem& problem) { return problem.complex ? 2 : 1; }
 
-// A guarded schedule's full-range twin gets narrower panels.
+// A guarded schedule's full-range twin gets narrower panels. One that takes steps applies them one at a time.
 BlockedGeometry geometry_of(const Problem& problem, const Gpu& gpu, Config config, Work work,
                             bool keeps_panels = false) {
   const int widest = kWidestFullRange / parts_of(problem);
-  if (problem.rows == Rows::kSelected && problem.full_range && config.get("panel_width") > widest) {
+  const bool is_twin = problem.rows == Rows::kSelected && problem.full_range;
+  if (is_twin && config.get("panel_width") > widest) {
     config.params["panel_width"] = widest;
     config.params["panels"] = std::min(4, 2 * config.get("panels"));
   }
+  if (is_twin && config.get("condition") != 0) config.params["panels"] = 1;
   return {problem, gpu, config, work, keeps_panels};
 }
 
@@ -94,6 +97,15 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   return configs;
 }
 
+std::vector<Config> untried_variants(const Problem& problem, const Gpu&, const Config& config) {
+  if (takes_reflectors(problem) || problem.complex || problem.scalar != Scalar::kF32 ||
+      config.get("tsqr") != 0)
+    return {};
+  Config variant = config;
+  variant.params["condition"] = 1;
+  return {variant};
+}
+
 double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
   return blocked_microseconds(problem, gpu, BlockedGeometry(problem, gpu, config, work_of(problem)));
 }
@@ -106,7 +118,9 @@ Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeomet
   Schedule schedule{.workspace_bytes = geometry.workspace_bytes(),
                     .zeroed_bytes = geometry.zeroed_bytes(),
                     .halves = shape.format == Format::kHalves && !shape.is_one_panel ? Halves::kByLargestEntry
-                                                                                     : Halves::kNone};
+                                                                                     : Halves::kNone,
+                    .shuns_steps = shape.conditions && !shape.is_one_panel &&
+                                   shape.width * shape.block_panels > kWidestFullRange};
   const std::string name =
       kernel_name(shape.work == Work::kReflectStored ? "blocked_stored" : "blocked", named, Sizes::kAny) +
       "_w" + std::to_string(shape.panel_columns) +
@@ -126,7 +140,8 @@ Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeomet
   if (geometry.starts_with_tsqr) {
     add_kernel("_tsqr", factor_by_tsqr);
   } else {
-    add_kernel("", shape.work == Work::kFactor ? factor_blocked : reflect_blocked);
+    add_kernel(shape.conditions ? "_conditions" : "",
+               shape.work == Work::kFactor ? factor_blocked : reflect_blocked);
   }
   for (int64_t first = 0; first < problem.batch; first += geometry.teams) {
     Launch launch{
@@ -192,6 +207,13 @@ std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, cons
 
 }  // namespace
 
-Template blocked_template() { return {"blocked", configs, estimate, schedule, qr_schedule}; }
+Template blocked_template() {
+  return {.name = "blocked",
+          .configs = configs,
+          .estimate_microseconds = estimate,
+          .schedule = schedule,
+          .qr_schedule = qr_schedule,
+          .untried_variants = untried_variants};
+}
 
 }  // namespace qrjit::templates

@@ -54,6 +54,7 @@ BlockedGeometry::BlockedGeometry(const Problem& problem, const Gpu& gpu, const C
       blocks(ceil_div(panels, shape.block_panels)),
       padded_rows(round_up(rows, shape.width) + shape.product_rows()) {
   using Work = BlockedShape::Work;
+  shape.conditions = work == Work::kFactor && config.get("condition") != 0;
   keeps_panels = keeps_panels || work == Work::kReflectStored;
   const bool last_is_needed =
       keeps_panels || work != Work::kFactor || problem.n > panels * shape.panel_columns;
@@ -61,7 +62,7 @@ BlockedGeometry::BlockedGeometry(const Problem& problem, const Gpu& gpu, const C
   stored_blocks = keeps_panels ? 0 : looks_ahead ? 2 : 1;
 
   passes_offset = kLineWords + PanelState::words(shape.width);
-  sizes_offset = passes_offset + round_up(panels * kPanelWords, kLineWords);
+  sizes_offset = passes_offset + round_up(panels * shape.panel_words(), kLineWords);
   steps_offset = sizes_offset + round_up(problem.n, kLineWords);
   state_words = steps_offset + (blocks + 1) * kStepWords;
 
@@ -76,8 +77,9 @@ BlockedGeometry::BlockedGeometry(const Problem& problem, const Gpu& gpu, const C
   small_tiles_offset_bytes = stored_rows * shape.width * element_bytes;
   grams_offset_bytes = small_tiles_offset_bytes +
                        ceil_div(stored_panels, shape.block_panels) * shape.small_tiles() * tile_bytes;
-  // The multiplier, the top's Gram matrix, and a part of the rest's for each block.
-  team_bytes = grams_offset_bytes + (team + 2) * shape.tile_elements() * size_bytes(Type::kF64);
+  // The multiplier, the top's Gram matrix, a part of the rest's for each block, and any kept triangle.
+  team_bytes = grams_offset_bytes +
+               (team + (shape.conditions ? 3 : 2)) * shape.tile_elements() * size_bytes(Type::kF64);
 
   // Room for a task a block, or for enough splits of a wide matrix to share its tasks evenly.
   const int64_t chunks = ceil_div(rows, shape.width);

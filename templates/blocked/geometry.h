@@ -29,6 +29,8 @@ struct BlockedShape {
   int product_rows() const { return std::max(64, 16384 / size_bytes(element) / width); }
   // A block's T and V'V tiles.
   int small_tiles() const { return block_panels * (block_panels + 1) / 2; }
+  // Job::passes(), Job::passes_before_tsqr() and Job::conditioned().
+  int panel_words() const { return conditions ? 3 : 2; }
   // How many buffers of `elements` each warpgroup can have beside `other_bytes`.
   int buffers(int elements, int other_bytes, int most) const;
 
@@ -46,14 +48,13 @@ struct BlockedShape {
   int smem_bytes;
   int update_buffers;
   int ring_buffers;
+  bool conditions = false;  // Whether a panel that one pass cannot take may be conditioned.
 };
 
 // One launch's sizes, and its workspace.
 struct BlockedGeometry {
   // The words that each step's two queues need, with a counter that says when the first has ended.
   static constexpr int kStepWords = 160;
-  // Job::passes() and Job::passes_before_tsqr().
-  static constexpr int kPanelWords = 2;
 
   // `keeps_panels`: for a later Work::kReflectStored.
   BlockedGeometry(const Problem& problem, const Gpu& gpu, const Config& config, BlockedShape::Work work,

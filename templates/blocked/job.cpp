@@ -85,7 +85,7 @@ PanelState Job::panel_state() const {
   return {state_ + (passes_offset_ - PanelState::words(shape.width)), shape.width};
 }
 Pointer Job::passes(const Value& panel) const {
-  return state_ + passes_offset_ + panel * BlockedGeometry::kPanelWords;
+  return state_ + passes_offset_ + panel * shape.panel_words();
 }
 
 Queue Job::open_queue(const Value& step, const Value& queue, const Value& workers) const {
@@ -127,6 +127,11 @@ StoredTile Job::small_tile(const Value& block, const Value& i, const Value& j) c
 
 StoredTile Job::gram(const Value& part) const {
   return StoredTile(multiplier().next(1).address({0, 0}), shape.width, shape.panel_columns).next(part);
+}
+
+std::optional<StoredTile> Job::kept_triangle() const {
+  if (!shape.conditions) return std::nullopt;
+  return gram(parameters.team + 1);
 }
 
 StoredTile Job::multiplier() const {

@@ -69,6 +69,8 @@ class Job {
   // then.
   Pointer passes(const Value& panel) const;
   Pointer passes_before_tsqr(const Value& panel) const { return passes(panel) + 1; }
+  // Not zero once a panel's first pass has conditioned it.
+  Pointer conditioned(const Value& panel) const { return passes(panel) + 2; }
   // The largest size_key() of each column of H, as it started.
   Pointer column_sizes() const { return state_ + parameters.sizes_offset; }
   // Queue 0 has a step's panels, and queue 1 the columns that can wait.
@@ -83,6 +85,8 @@ class Job {
   StoredTile multiplier() const;
   // Part 0 is the top's. Part 1 becomes the sum of the others.
   StoredTile gram(const Value& part) const;
+  // See Conditioning.
+  std::optional<StoredTile> kept_triangle() const;
 
   Kernel& k;
   const BlockedShape& shape;

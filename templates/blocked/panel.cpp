@@ -5,6 +5,7 @@
 #include "templates/blocked/sharing.h"
 #include "templates/blocked/top.h"
 #include "templates/blocked/tsqr.h"
+#include "templates/pieces/conditioning.h"
 #include "templates/pieces/embedding.h"
 #include "templates/pieces/scaling.h"
 
@@ -42,12 +43,15 @@ class Panel {
     });
   }
 
-  Value reflect() const {
+  Value reflect(const Value& is_first) const {
     const WithMatrix with_top = [&](const auto& body) {
       with_source_([&](const GlobalMatrix& source) { body(top(source)); });
     };
     const auto note_diagonal = [&](const Value& is_new, const Value& column, const Value& entry) {
       job_.note_diagonal(is_new, first_ + column, entry);
+    };
+    const auto note_conditioned = [&] {
+      store_if(k_.thread() == 0, job_.conditioned(index_), {k_.constant(Type::kI32, 1)});
     };
     return (shape_.parts == 1 ? reflect_from_gram
                               : reflect_from_complex_gram)({.state = job_.panel_state(),
@@ -58,7 +62,10 @@ class Panel {
                                                             .new_top = top(job_.h()),
                                                             .multiplier = job_.multiplier(),
                                                             .tau = job_.tau(index_),
-                                                            .note_diagonal = note_diagonal});
+                                                            .note_diagonal = note_diagonal,
+                                                            .kept_triangle = job_.kept_triangle(),
+                                                            .is_first = is_first,
+                                                            .note_conditioned = note_conditioned});
   }
 
   Value product_tiles() const { return ceil_div(rows_below_, shape_.product_rows()); }
@@ -69,12 +76,13 @@ class Panel {
   }
 
   // Replaces the rows below the top by their product with the multiplier, in H.
-  void multiply_rows(const Value& part, const Value& publishes) const {
+  void multiply_rows(const Value& part, const Value& publishes, const Value& is_first = false) const {
+    const Value blurs = shape_.conditions ? is_first & (job_.conditioned(index_).load() != 0) : Value(false);
     const StoredTile multiplier = StoredTile::shared(k_, Type::kF64, width_, width_);
     for_rows(
         part, width_ * width_ * size_bytes(Type::kF64),
         [&](const Value& row, const StoredTile& buffer, const Tile& rows) {
-          const Tile v = dot(rows.to(Type::kF64), multiplier, Entries::kUpperBlocks).to(shape_.element);
+          const Tile v = dot(blurred(rows, row, blurs), multiplier, Entries::kUpperBlocks).to(shape_.element);
           k_.if_then(publishes, [&] { publish_rows(row, v); });
           const GlobalMatrix to = below(job_.h()).from(row, 0);
           job_.group.sync();
@@ -176,6 +184,20 @@ WithMatrix either(const Value& takes_first, const GlobalMatrix& first, const Glo
   };
 }
 
+void restore_r(const Job& job, const Value& index) {
+  Kernel& k = job.k;
+  const int width = job.shape.width;
+  const GlobalMatrix top = job.h().from(index * width, index * width);
+  const Group warps(k, width / 16);
+  warps.only(0, [&] {
+    for_restored_columns(load(top, warps.fragments(width, width)), job.kept_triangle().value(),
+                         [&](const Value& first, const Tile& r) {
+                           store(top.from(0, first), r,
+                                 row_index(k, r.layout()) <= column_index(k, r.layout()) + first);
+                         });
+  });
+}
+
 }  // namespace
 
 void factor_panel(const Job& job, const Queue& queue, const Value& index) {
@@ -190,7 +212,7 @@ void factor_panel(const Job& job, const Queue& queue, const Value& index) {
                       job.shape.is_one_panel ? either(pass == 1, job.a(), job.h()) : always(job.h()));
     panel.make_gram();
     team.phase(1, [&](const Value&) {
-      const Value finishes = panel.reflect();
+      const Value finishes = panel.reflect(pass == 1);
       store_if(finishes & (k.thread() == 0), job.passes(index), {pass});
       if (is_real) k.if_then((!finishes) & (k.thread() == 0), [&] { consider_tsqr(job, index, pass); });
     });
@@ -199,11 +221,12 @@ void factor_panel(const Job& job, const Queue& queue, const Value& index) {
     const GridTeam::Mark reflected = team.mark();
     const auto is_done = [&] { return uniform(job.passes(index).load()) == pass; };
     if (job.shape.is_one_panel) {
-      team.phase(panel.product_parts(), [&](const Value& part) { panel.multiply_rows(part, false); });
+      team.phase(panel.product_parts(),
+                 [&](const Value& part) { panel.multiply_rows(part, false, pass == 1); });
     } else {
       const Value publishes = index < job.parameters.published_panels;
       team.phase(
-          panel.product_parts(), [&](const Value& part) { panel.multiply_rows(part, publishes); },
+          panel.product_parts(), [&](const Value& part) { panel.multiply_rows(part, publishes, pass == 1); },
           [&](const Kernel::Body& end_task) {
             k.if_else(
                 publishes & is_done(),
@@ -226,6 +249,10 @@ void factor_panel(const Job& job, const Queue& queue, const Value& index) {
     });
     return *goes_on;
   });
+  if (!job.shape.conditions) return;
+  const Value its_index = uniform(pinned(index));
+  k.if_then(uniform(job.conditioned(its_index).load()) != 0,
+            [&] { team.phase(1, [&](const Value&) { restore_r(job, its_index); }); });
 }
 
 void publish_given_panel(const Job& job, const Queue& queue, const Value& index) {

@@ -1,13 +1,16 @@
 #include "templates/blocked/panel_pass.h"
 
 #include "templates/blocked/sharing.h"
-#include "templates/pieces/gram_pass.h"
+#include "templates/pieces/conditioning.h"
 
 namespace qrjit::templates {
 namespace {
 
 // Beyond 2 to this power, FP64 columns are scaled: their squares and inverses must stay in range.
 constexpr int kSafeExponent = 300;
+// If B has less than this of every column's squares, passes fail because the rows fall steeply. Conditioning
+// would not end that.
+constexpr double kLeastShareBelow = 0x1p-16;
 
 Value exponent_of(const Value& size, Type element) {
   return (size >> (traits(element).fraction_bits % 32)) - traits(element).exponent_bias;
@@ -21,6 +24,7 @@ class Pass {
         element_(pass.tau.element()),
         width_(pass.multiplier.size(kRows)),
         gram_pass_(k_, element_, width_),
+        conditioning_(k_, gram_pass_, pass.kept_triangle),
         top_(StoredTile::shared(k_, element_, width_, width_)),
         role_(k_, width_ / 16),
         c_(k_.thread() % width_),
@@ -44,20 +48,24 @@ class Pass {
       store(gram, -load(pass_.top_gram, whole) - load(pass_.below_gram, whole));
       wait_for_copies(k_, 0);
       const Value accepted =
-          gram_pass_.run({.gram = [&](const Layout& layout) { return -load(gram, layout); },
-                          .top = [&](const Layout& layout) { return load(top_, layout); },
-                          .square = own_.squares,
-                          .is_zero = own_.size == 0,
-                          .is_zero_below = own_.below_size == 0,
-                          .is_finite = own_.is_finite(),
-                          .begin = begin,
-                          .end = *end});
+          conditioning_.run({.gram = [&](const Layout& layout) { return -load(gram, layout); },
+                             .top = [&](const Layout& layout) { return load(top_, layout); },
+                             .square = own_.squares,
+                             .is_zero = own_.size == 0,
+                             .is_zero_below = own_.below_size == 0,
+                             .is_finite = own_.is_finite(),
+                             .begin = begin,
+                             .end = *end},
+                            [&](const Value& shifted) {
+                              gram.address({c_, c_}).store(-shifted);
+                            });
       const Value again = accepted < *end;
-      end.set(accepted);
+      end.set(where(conditioning_.advance(!again, wants_conditioning()), *end, accepted));
       return again;
     });
-    write_results(*end);
-    return *end == pass_.reflectors;
+    k_.if_else(
+        conditioning_.is_made(), [&] { write_conditioned(); }, [&] { write_results(*end); });
+    return (*end == pass_.reflectors) & !conditioning_.is_made();
   }
 
  private:
@@ -69,6 +77,24 @@ class Pass {
       const Value shift = own_.shift();
       (shifts_ + c_).store(shift);
       (exponents_ + c_).store(own_.exponent + shift);
+    });
+  }
+
+  Value wants_conditioning() const {
+    if (!pass_.kept_triangle) return false;
+    const Value squares_below = pass_.below_gram.address({c_, c_}).load();
+    return pass_.is_first & any_in_block(squares_below > own_.squares * kLeastShareBelow);
+  }
+
+  void write_conditioned() const {
+    conditioning_.keep(k_.constant(Type::kBool, true), [](const Value&) { return 1; });
+    for_columns([&] { own_.hand_on(k_.constant(Type::kI32, 0), 0); });
+    pass_.note_conditioned();
+    store(pass_.multiplier, load(gram_pass_.packed(), block_layout(k_, width_, width_)));
+    role_.only(0, [&] {
+      for_product_columns(
+          blurred(load(top_, role_.fragments(width_, width_)), -width_, true), gram_pass_.packed(),
+          [&](const Value& first, const Tile& top) { store(pass_.new_top.from(0, first), top); });
     });
   }
 
@@ -104,6 +130,7 @@ class Pass {
   Type element_;
   int width_;
   GramPass gram_pass_;
+  Conditioning conditioning_;
   StoredTile top_;
   Group role_;
   // The thread's column, and what is known of it.

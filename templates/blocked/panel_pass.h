@@ -3,8 +3,8 @@
 #include "codegen/tiles/global_matrix.h"
 #include "templates/language.h"
 
-// A GramPass whose inputs and results are in global memory. Each pass does a column at least, or brings FP64
-// columns into range. B is the panel without its square top.
+// A GramPass whose inputs and results are in global memory. Each pass does a column at least, brings FP64
+// columns into range, or conditions an FP32 panel. B is the panel without its square top.
 namespace qrjit::templates {
 
 // What passes hand on in global memory. It is zero before a panel's first pass, and again after its last.
@@ -40,6 +40,11 @@ struct PanelPass {
   Pointer tau;
   // Gets each new entry of a real R's diagonal, up to a positive factor.
   std::function<void(const Value& is_new, const Value& column, const Value& entry)> note_diagonal;
+
+  // For Conditioning. Only a panel's first pass makes this triangle, and the caller must then blur B.
+  std::optional<StoredTile> kept_triangle;
+  Value is_first;
+  Kernel::Body note_conditioned;
 };
 
 // What a thread knows of its column, the c-th, as a pass starts.

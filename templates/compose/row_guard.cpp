@@ -5,6 +5,10 @@
 //
 // Where columns are scaled by their norms, the error is about 2^-(25 + kNormExponent) of the matrix's norm.
 // That is far less for a tall matrix, and a third row bounds it well enough.
+//
+// A block update spoils light rows in any range, if the heavy rows that are left are few and of low rank. It
+// does so in LAPACK, but a panel of 64 columns reaches further than LAPACK's 32. Twins have narrower panels,
+// so they can also take the matrices whose rows fall by a step.
 
 #include "templates/compose/row_guard.h"
 
@@ -31,6 +35,10 @@ constexpr int64_t kMaxColumnsReadWhole = 4096;
 constexpr int kLoadsTogether = 8;
 // The third row is this far down.
 constexpr int kHeavyShare = 8;
+// A step is a fall by so many octaves within so many rows. It matters down to so far below the last pivot.
+constexpr int kStepOctaves = 5;
+constexpr int kStepRows = 64;
+constexpr int kStepReach = 128;
 // The marks begin with a word for each block of the marking kernel, which says whether it has marked any. So
 // nothing has to be zero before, and that kernel can clear the workspace for the others.
 constexpr int kMarkingBlocks = 256;
@@ -122,16 +130,39 @@ Value squares_of_largest(const Crew& crew, const Entries& a) {
   return crew.reduce({*sum}, std::plus<>())[0];
 }
 
-Value needs_mark_by_norm(const Crew& crew, const MarkParameters& p, const Entries& a) {
+// From the squares of the first row and of the lightest.
+Value has_step(const Crew& crew, const MarkParameters& p, const Entries& a, const Value& first,
+               const Value& lightest) {
+  constexpr int kTogether = 2;
+  Kernel& k = crew.kernel();
+  const auto falls = [](const Value& from, const Value& to) {
+    return to < from * std::ldexp(1.0, -2 * kStepOctaves);
+  };
+  const Value end = where(falls(first, lightest), min(p.m, p.n + kStepReach + 1), 0);
+  const Variable above(first);
+  const Variable found(k, false);
+  k.loop(kStepRows, end, kTogether * kStepRows, [&](const Value& row) {
+    const Values rows = {row, row + kStepRows};
+    const Values squares = row_squares(crew, a, rows);
+    for (int i = 0; i < kTogether; ++i) {
+      found.set(*found | ((rows[i] < end) & falls(*above, max(squares[i], lightest))));
+      above.set(squares[i]);
+    }
+  });
+  return *found;
+}
+
+Value needs_mark_by_norm(const Crew& crew, const MarkParameters& p, const Entries& a, bool steps) {
   Kernel& k = crew.kernel();
   const Value heavy = p.m / kHeavyShare;
   const Values rows = row_squares(crew, a, {k.constant(Type::kI32, 0), p.m - 1, heavy});
   const Value squares = max(rows[0], rows[2]) * heavy.to(Type::kF64) + rows[2] * (p.m - heavy).to(Type::kF64);
-  return last_squares(crew, a, rows[0], rows[1]) <
-         squares * std::ldexp(1.0, -2 * (kNormExponent + kSafeOctaves));
+  const Value least = squares * std::ldexp(1.0, -2 * (kNormExponent + kSafeOctaves));
+  const Value lightest = last_squares(crew, a, rows[0], rows[1]);
+  return steps ? (lightest < least) | has_step(crew, p, a, rows[0], lightest) : lightest < least;
 }
 
-Value needs_mark_by_largest(const Crew& crew, const MarkParameters& p, const Entries& a) {
+Value needs_mark_by_largest(const Crew& crew, const MarkParameters& p, const Entries& a, bool steps) {
   Kernel& k = crew.kernel();
   const Values ends = row_squares(crew, a, {k.constant(Type::kI32, 0), p.m - 1});
   const Value lightest = last_squares(crew, a, ends[0], ends[1]);
@@ -139,10 +170,10 @@ Value needs_mark_by_largest(const Crew& crew, const MarkParameters& p, const Ent
   const Variable is_marked(lightest < safe * ends[0] * p.n.to(Type::kF64));
   k.if_then(*is_marked & (p.may_read_whole != 0),
             [&] { is_marked.set(lightest < safe * squares_of_largest(crew, a)); });
-  return *is_marked;
+  return steps ? *is_marked | has_step(crew, p, a, ends[0], lightest) : *is_marked;
 }
 
-void mark_matrices(Kernel& k, const Problem& problem, int crew_warps, bool by_norms) {
+void mark_matrices(Kernel& k, const Problem& problem, int crew_warps, bool by_norms, bool steps) {
   const MarkParameters p(Signature(k), problem, 0);
   if (has_clusters(k.isa())) {
     release_next_kernel(k);
@@ -153,7 +184,7 @@ void mark_matrices(Kernel& k, const Problem& problem, int crew_warps, bool by_no
   const Variable any(k, false);
   k.loop((k.block() * crew.count() + crew.index()).to(Type::kI64), p.batch, k.blocks() * crew.count(),
          [&](const Value& matrix) {
-           const Value is_marked = needs_mark(crew, p, {p.a.of(matrix, p.m, p.n), p.parts});
+           const Value is_marked = needs_mark(crew, p, {p.a.of(matrix, p.m, p.n), p.parts}, steps);
            store_if(crew.lane() == 0, p.marks + matrix + kMarkingBlocks, {is_marked.to(Type::kI32)});
            any.set(*any | is_marked);
          });
@@ -232,6 +263,7 @@ Schedule with_row_marks(const Problem& problem, const Gpu& gpu, Schedule schedul
   const int crew_warps = problem.n <= 128 ? 1 : problem.n <= 512 ? 8 : 16;
   const int crews = crew_warps == 1 ? 16 : 1;
   const bool by_norms = schedule.halves == Halves::kByNorm;
+  const bool steps = schedule.shuns_steps;
   Launch marking{
       .kernel = static_cast<int>(schedule.kernels.size()),
       .blocks = static_cast<uint32_t>(std::min<int64_t>(kMarkingBlocks, ceil_div(problem.batch, crews))),
@@ -239,13 +271,14 @@ Schedule with_row_marks(const Problem& problem, const Gpu& gpu, Schedule schedul
   [[maybe_unused]] const MarkParameters parameters(Signature(marking.arguments), problem,
                                                    schedule.zeroed_bytes);
   schedule.launches.insert(schedule.launches.begin(), marking);
-  schedule.kernels.push_back({.name = std::string(problem.complex ? "mark_complex_rows_" : "mark_rows_") +
-                                      storage_letter(problem.a) + "_l" + std::to_string(32 * crew_warps) +
-                                      (by_norms ? "_by_norms" : ""),
-                              .isa = gpu.isa,
-                              .threads = 32 * crew_warps * crews,
-                              .smem_bytes = 1024,
-                              .body = [=](Kernel& k) { mark_matrices(k, problem, crew_warps, by_norms); }});
+  schedule.kernels.push_back(
+      {.name = std::string(problem.complex ? "mark_complex_rows_" : "mark_rows_") +
+               storage_letter(problem.a) + "_l" + std::to_string(32 * crew_warps) +
+               (by_norms ? "_by_norms" : "") + (steps ? "_steps" : ""),
+       .isa = gpu.isa,
+       .threads = 32 * crew_warps * crews,
+       .smem_bytes = 1024,
+       .body = [=](Kernel& k) { mark_matrices(k, problem, crew_warps, by_norms, steps); }});
   const int64_t start = round_up(schedule.workspace_bytes, 256);
   for (Launch& launch : schedule.launches) {
     for (Argument& argument : launch.arguments) {

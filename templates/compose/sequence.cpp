@@ -24,6 +24,7 @@ Schedule Sequence::finish() const {
   for (const auto& [part, bindings] : parts_) {
     whole.zeroed_bytes += round_up(part.zeroed_bytes, kAlignment);
     whole.halves = std::max(whole.halves, part.halves);
+    whole.shuns_steps |= part.shuns_steps;
     shared_bytes = std::max(shared_bytes, round_up(part.workspace_bytes - part.zeroed_bytes, kAlignment));
   }
   const int64_t temporaries = whole.zeroed_bytes + shared_bytes;

@@ -87,8 +87,8 @@ Tile WideGram::total(const Layout& layout) const {
   return {layout, entries};
 }
 
-Value WideGram::square(const Value& column) const {
-  return block(room_.totals, column / kBand, column / kBand).address({column % kBand, column % kBand}).load();
+Pointer WideGram::square(const Value& column) const {
+  return block(room_.totals, column / kBand, column / kBand).address({column % kBand, column % kBand});
 }
 
 Value WideGram::is_zero_below(const Value& column) const {

@@ -17,7 +17,7 @@ class WideGram {
 
   // Only the lower triangle is right.
   Tile total(const Layout& layout) const;
-  Value square(const Value& column) const;
+  Pointer square(const Value& column) const;
   // Whether a column is zero but for the top.
   Value is_zero_below(const Value& column) const;
 

@@ -1,15 +1,15 @@
 // Every block of the team gets the Gram matrix and the top, and repeats the elimination.
 //
 // Most panels take one pass, whose elimination also gives T. After any other, T comes from the Gram matrix
-// of V itself, which a last turn of the same loop makes. Where passes get only a few columns further each, a
-// ColumnLoop takes the rest.
+// of V itself, which a last turn of the same loop makes. A panel that fails may first be conditioned,
+// in a turn of its own. Where passes get only a few columns further each, a ColumnLoop takes the rest.
 
 #include "templates/wide/panel.h"
 
 #include <limits>
 
 #include "codegen/tiles/dot.h"
-#include "templates/pieces/gram_pass.h"
+#include "templates/pieces/conditioning.h"
 #include "templates/pieces/t_factor.h"
 #include "templates/wide/column_loop.h"
 #include "templates/wide/gram.h"
@@ -27,6 +27,12 @@ WideGram overlapping_gram(const WideWorker& worker) {
   return WideGram(worker);
 }
 
+std::optional<StoredTile> kept_triangle(const WideWorker& worker) {
+  const WideGeometry& geometry = worker.launch.geometry;
+  if (!geometry.conditions) return std::nullopt;
+  return StoredTile((worker.team_words() + geometry.triangle_word()).as(Type::kF64), kWidth, kWidth);
+}
+
 }  // namespace
 
 class WidePanel::Passes {
@@ -40,6 +46,7 @@ class WidePanel::Passes {
         shared_top_(panel.shared_top_),
         gram_(overlapping_gram(worker_)),
         pass_(k_, Type::kF32, kWidth),
+        conditioning_(k_, pass_, kept_triangle(worker_)),
         taus_(allocate_shared(k_, Type::kF32, kWidth)),
         reflectors_(min(worker_.parameters.reflectors - task_.strip * kWidth, kWidth)),
         publishes_(task_.strip < worker_.parameters.published_panels),
@@ -66,18 +73,22 @@ class WidePanel::Passes {
             // Any earlier, and other teams' traffic would push it out of the cache again.
             k_.if_then(*is_first_, [&] { worker_.prefetch_strip(*ticket_); });
             const Value stands = accepted == *end_;
-            has_t.set((*begin_ == 0) & (accepted == reflectors_));
+            const Value conditions = conditioning_.is_due();
+            const Value is_done = (accepted == reflectors_) & !conditions;
+            has_t.set((*begin_ == 0) & is_done);
             k_.if_then(stands, [&] {
-              take_taus();
+              k_.if_else(
+                  conditions, [&] { keep_triangle(); }, [&] { take_taus(); });
               // In opposite orders, so that one warpgroup has the tensor cores while the other needs none.
               k_.loop(0, k_.constant(Type::kI32, 2), 1, [&](const Value& turn) {
                 k_.if_else(
-                    turn != group_.index(), [&] { take_squares(*has_t); },
-                    [&] { multiply(publishes_ & (accepted == reflectors_)); });
+                    turn != group_.index(), [&] { k_.if_then(!conditions, [&] { take_squares(*has_t); }); },
+                    [&] { multiply(publishes_ & is_done, conditions); });
               });
             });
-            begin_.set(where(stands, *end_, *begin_));
-            end_.set(where(stands, reflectors_, accepted));
+            const Value starts_again = conditioning_.advance(stands, true);
+            begin_.set(where(stands & !starts_again, *end_, *begin_));
+            end_.set(where(stands | starts_again, reflectors_, accepted));
           });
       is_first_.set(false);
       sync_block(k_);
@@ -85,6 +96,7 @@ class WidePanel::Passes {
     });
     k_.if_then(publishes_ & (k_.thread() == k_.threads() - 1),
                [&] { add_release(worker_.arrivals(task_.matrix), 1); });
+    k_.if_then(conditioning_.is_made(), [&] { restore_r(); });
     return *ticket_;
   }
 
@@ -121,15 +133,16 @@ class WidePanel::Passes {
 
   Value reflect() const {
     const Value column = k_.thread() % kWidth;
-    const Value square = gram_.square(column);
-    return pass_.run({.gram = [&](const Layout& layout) { return gram_.total(layout); },
-                      .top = [&](const Layout& layout) { return load(top_, layout); },
-                      .square = square,
-                      .is_zero = square == 0,
-                      .is_zero_below = gram_.is_zero_below(column),
-                      .is_finite = square <= std::numeric_limits<double>::max(),
-                      .begin = *begin_,
-                      .end = *end_});
+    const Value square = gram_.square(column).load();
+    return conditioning_.run({.gram = [&](const Layout& layout) { return gram_.total(layout); },
+                              .top = [&](const Layout& layout) { return load(top_, layout); },
+                              .square = square,
+                              .is_zero = square == 0,
+                              .is_zero_below = gram_.is_zero_below(column),
+                              .is_finite = square <= std::numeric_limits<double>::max(),
+                              .begin = *begin_,
+                              .end = *end_},
+                             [&](const Value& shifted) { gram_.square(column).store(shifted); });
   }
 
   // The first pass often ends at once on columns that a second takes whole.
@@ -144,6 +157,27 @@ class WidePanel::Passes {
       accepted.set(*end_);
     });
     return *accepted;
+  }
+
+  // The triangle takes over the columns' scales.
+  void keep_triangle() const {
+    conditioning_.keep(holds_top_, [&](const Value& column) {
+      return (worker_.inverse_scales + column).load().to(Type::kF64);
+    });
+    store_if(k_.thread() < kWidth, worker_.inverse_scales + k_.thread(), {k_.constant(Type::kF32, 1)});
+  }
+
+  void restore_r() const {
+    k_.if_then(holds_top_ & (group_.index() == 0), [&] {
+      const StoredTile in_h = worker_.leaving(first_tile_);
+      for_restored_columns(
+          load(in_h, worker_.layout), kept_triangle(worker_).value(), [&](const Value& first, const Tile& r) {
+            const StoredTile part = in_h.slice(kColumns, first, r.size(kColumns));
+            const Tile is_r = row_index(k_, r.layout()) <= column_index(k_, r.layout()) + first;
+            store(part, where(is_r, r, load(part, r.layout())));
+          });
+    });
+    sync_block(k_);
   }
 
   void take_taus() const {
@@ -193,12 +227,15 @@ class WidePanel::Passes {
     });
   }
 
-  // V = B inv(U).
-  void multiply(const Value& publishes) const {
-    k_.loop(first_below_ + group_.index(), end_tile_, group_.count(), [&](const Value& tile) {
-      const StoredTile rows = worker_.leaving(tile);
-      const Tile v = dot(load(rows, worker_.layout).to(Type::kF64), pass_.packed(), Entries::kUpperTriangle)
-                         .to(Type::kF32);
+  // V = B inv(U). A pass that conditions the panel also multiplies the block's copy of the top.
+  void multiply(const Value& publishes, const Value& conditions) const {
+    const Value first = where(conditions, first_below_ - 1, first_below_);
+    k_.loop(first + group_.index(), end_tile_, group_.count(), [&](const Value& tile) {
+      const Value is_top = conditions & (tile < first_below_);
+      const StoredTile rows = worker_.leaving(where(is_top, worker_.tiles(), tile));
+      const Value first_row = where(is_top, task_.strip, worker_.in_strip(tile)) * kWidth;
+      const Tile b = blurred(load(rows, worker_.layout), first_row, conditions);
+      const Tile v = dot(b, pass_.packed(), Entries::kUpperTriangle).to(Type::kF32);
       k_.if_then(publishes, [&] { store(worker_.v(task_, tile), v); });
       store(rows, v);
     });
@@ -212,6 +249,7 @@ class WidePanel::Passes {
   const GlobalMatrix& shared_top_;
   WideGram gram_;
   GramPass pass_;
+  Conditioning conditioning_;
   Pointer taus_;
   Value reflectors_;
   Value publishes_;

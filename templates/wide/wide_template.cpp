@@ -2,6 +2,7 @@
 //   panel_width  Always 64.
 //   team         Blocks that hold a strip, one on an SM. Up to 16 are a cluster, and more need a
 //                cooperative launch.
+//   condition    1 to condition a panel that one pass cannot take (pieces/conditioning.h). On request.
 
 #include "templates/compose/compositions.h"
 #include "templates/pieces/matrix_view.h"
@@ -42,10 +43,16 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   return configs;
 }
 
+std::vector<Config> untried_variants(const Problem&, const Gpu&, const Config& config) {
+  Config variant = config;
+  variant.params["condition"] = 1;
+  return {variant};
+}
+
 KernelSource kernel_of(const WideLaunch& launch) {
   return {.name = kernel_name(launch.forms_q ? "after_qr_wide" : "wide", launch.problem, Sizes::kAny) +
                   "_team" + std::to_string(launch.geometry.team) + "_slots" +
-                  std::to_string(launch.geometry.slots),
+                  std::to_string(launch.geometry.slots) + (launch.geometry.conditions ? "_conditions" : ""),
           .isa = Isa::kHopper,
           .threads = 32 * WideGeometry::kGroups * WideGeometry::kGroupWarps,
           .smem_bytes = kSmemBytes,
@@ -70,7 +77,7 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
   std::vector<WideLaunch> passes = {{problem, geometry}};
   if (problem.operation == Operation::kQr && problem.q_columns() > 0)
     passes.push_back({problem, geometry, true});
-  Schedule schedule{.halves = Halves::kByNorm};
+  Schedule schedule{.halves = Halves::kByNorm, .shuns_steps = geometry.conditions};
   for (const WideLaunch& pass : passes) schedule.kernels.push_back(kernel_of(pass));
 
   const int64_t per_launch = matrices_per_launch(problem, geometry);
@@ -116,7 +123,8 @@ Template wide_template() {
           .has_size_classes = true,
           .q_microseconds = wide_q_microseconds,
           // Strip narrows a twin, so teams that could hold 32 columns leave it registers to spare.
-          .twin = Config{"strip", {{"panel_width", 32}}}};
+          .twin = Config{"strip", {{"panel_width", 32}}},
+          .untried_variants = untried_variants};
 }
 
 }  // namespace qrjit::templates

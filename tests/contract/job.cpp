@@ -75,6 +75,12 @@ void Job::set(Role role, int64_t matrix, int64_t row, int64_t column, std::compl
   store(entry(role, matrix, row, column), value);
 }
 
+void Job::set_input(int64_t matrix, const Matrix& a) {
+  for (int64_t j = 0; j < a.n; ++j) {
+    for (int64_t i = 0; i < a.m; ++i) set(&Problem::input, matrix, i, j, a(i, j));
+  }
+}
+
 void Job::set_tau(int64_t matrix, int64_t index, std::complex<double> value) {
   store(tau_.host<char>() + (matrix * problem_.tau_stride + index) * element_bytes_, value);
 }

@@ -8,6 +8,7 @@
 #include "qrjit/cache.hpp"
 #include "runtime/planning/problem.h"
 #include "tests/contract/guarded.h"
+#include "tests/contract/harness.h"
 
 namespace qrjit::contract {
 
@@ -26,6 +27,7 @@ class Job {
     return get_complex(role, matrix, row, column).real();
   }
   void set(runtime::Role role, int64_t matrix, int64_t row, int64_t column, std::complex<double> value);
+  void set_input(int64_t matrix, const Matrix& a);
   void set_tau(int64_t matrix, int64_t index, std::complex<double> value);
   void set_leading(int64_t matrix, int64_t column);
   void set_rcond(double rcond) { rcond_ = rcond; }

@@ -6,9 +6,9 @@
 #include "runtime/planning/config_text.h"
 #include "runtime/planning/planner.h"
 #include "runtime/verify/reference_qr.h"
-#include "templates/blocked/geometry.h"
 #include "tests/contract/hard_inputs.h"
 #include "tests/contract/job.h"
+#include "tests/contract/passes.h"
 #include "tests/contract/subjects.h"
 
 namespace qrjit::contract {
@@ -16,33 +16,7 @@ namespace {
 
 constexpr int kStubborn = 4;  // So many repeats send a panel to TSQR, and two do not.
 
-// The passes that finished the only panel, and those that came before TSQR, as the workspace has them.
-std::array<int32_t, 2> passes_for(const Plan& plan, const Matrix& a) {
-  Job job(plan.problem());
-  for (int64_t j = 0; j < a.n; ++j) {
-    for (int64_t i = 0; i < a.m; ++i) job.set(&Problem::input, 0, i, j, a(i, j));
-  }
-  const Stream stream(device());
-  const Workspace workspace(plan.workspace_bytes(), stream);
-  Arguments arguments = job.upload(stream);
-  arguments.workspace = workspace.data();
-  arguments.workspace_bytes = plan.workspace_bytes();
-  plan.execute(arguments, stream.handle());
-
-  const templates::BlockedGeometry geometry(
-      {.batch = 1, .m = a.m, .n = a.n}, {.sm_count = 1},
-      {"blocked", {{"panel_width", 32}, {"panels", 1}, {"team", 1}, {"ahead", 0}}},
-      templates::BlockedShape::Work::kFactor);
-  std::array<int32_t, 2> passes{};
-  device().copy(passes.data(), static_cast<int32_t*>(workspace.data()) + geometry.passes_offset,
-                sizeof(passes), stream.handle());
-  job.download(stream);
-  EXPECT_EQ(job.failure(), "") << a.name;
-  return passes;
-}
-
 TEST(Tsqr, TakesOverOnlyFromPassesThatWouldCostMore) {
-  using Passes = std::array<int32_t, 2>;
   for (const std::string type : {"f32", "f64"}) {
     const Plan plan = plan_of("1x700x32 type=" + type + " config=blocked:panel_width=32,team=3");
     const Problem& problem = plan.problem();
@@ -85,11 +59,8 @@ TEST(Tsqr, GoesThroughSeveralLevelsInPlace) {
 
 TEST(Tsqr, NotesTheSignsOfAPositiveQr) {
   const PlanRequest request = parse_request("1x700x16 op=qr positive=1 config=blocked:panel_width=16,team=3");
-  const Matrix a = with_repeats(parse_shape("1x700x16"), kStubborn);
   Job job(request.problem);
-  for (int64_t j = 0; j < a.n; ++j) {
-    for (int64_t i = 0; i < a.m; ++i) job.set(&Problem::input, 0, i, j, a(i, j));
-  }
+  job.set_input(0, with_repeats(parse_shape("1x700x16"), kStubborn));
   EXPECT_EQ(job.run(request.options).failure(), "");
 }
 

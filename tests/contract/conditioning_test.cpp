@@ -1,0 +1,183 @@
+// Panels with dependent columns, which wide and blocked condition on request.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "runtime/planning/config_text.h"
+#include "tests/contract/hard_inputs.h"
+#include "tests/contract/job.h"
+#include "tests/contract/passes.h"
+#include "tests/contract/subjects.h"
+
+namespace qrjit::contract {
+namespace {
+
+std::vector<PlanRequest> conditioning(const std::vector<std::string>& texts) {
+  std::vector<PlanRequest> requests;
+  for (const std::string& text : texts) {
+    if (text.find("wide") == std::string::npos || device().gpu().compute_capability == 90)
+      requests.push_back(parse_request(text + ",condition=1"));
+  }
+  return requests;
+}
+
+Plan without_it(const Plan& plan) {
+  templates::Config config = runtime::parse_config(plan.info().config);
+  config.params.erase("condition");
+  return {device(), plan.problem(), {.config = runtime::format_config(config)}};
+}
+
+Matrix twice_each(const Problem& problem, Family family = Family::kDense) {
+  const Matrix a = family_input(problem, {family, 0, 1});
+  return changed(a, a.name + " with each column twice",
+                 [&](int64_t i, int64_t j, double) { return a(i, j / 2); });
+}
+
+// Too few rows have anything in them, in an order that is not triangular.
+Matrix singular_pattern(const Problem& problem) {
+  return changed(family_input(problem, {Family::kDense, 0, 1}), "singular pattern",
+                 [&](int64_t i, int64_t j, double x) { return i == problem.m - 1 - j / 2 ? x : 0; });
+}
+
+TEST(Conditioning, LeavesOnePassHoweverManyColumnsDependOnOthers) {
+  const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3,condition=1");
+  const Problem& problem = plan.problem();
+  const Matrix dense = with_repeats(problem, 0);
+  EXPECT_EQ(passes_for(plan, dense), (Passes{1, 0}));
+  for (const Matrix& a :
+       {with_repeats(problem, 1), with_repeats(problem, 16), twice_each(problem),
+        changed(dense, "ones", [](int64_t, int64_t, double) { return 1; }),
+        changed(dense, "constant columns", [&](int64_t, int64_t j, double) { return dense(0, j); }),
+        changed(dense, "Hilbert",
+                [](int64_t i, int64_t j, double) { return 1 / static_cast<double>(i + j + 1); }),
+        changed(twice_each(problem), "with zero columns",
+                [](int64_t, int64_t j, double x) { return j % 5 == 0 ? 0 : x; })})
+    EXPECT_EQ(passes_for(plan, a), (Passes{2, 0})) << a.name;
+  EXPECT_EQ(passes_for(plan, singular_pattern(problem)), (Passes{0, 3}));
+}
+
+TEST(Conditioning, ChangesNoBitOfAMatrixThatDoesNotNeedIt) {
+  const auto requests = conditioning(
+      {"2x200x100 config=wide:team=2", "2x300x70 config=blocked:panel_width=32,panels=2,team=3"});
+  for_each_plan(requests, [](const Plan& plan, size_t) {
+    const std::vector inputs = {with_repeats(plan.problem(), 0), with_repeats(plan.problem(), 1)};
+    const std::vector<Factored> with = factor(plan, inputs);
+    const std::vector<Factored> without = factor(without_it(plan), inputs);
+    EXPECT_TRUE(with[0].same_bits(without[0]));
+    EXPECT_FALSE(with[1].same_bits(without[1]));
+  });
+}
+
+// Here a pass would be lost on it.
+TEST(Conditioning, IsLeftOutWhereRowsFallSteeplyWithinTheTop) {
+  const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3,condition=1");
+  const Matrix a = changed(with_repeats(plan.problem(), 0), "a step",
+                           [](int64_t i, int64_t, double x) { return i < 9 ? x : x * 1e-30; });
+  EXPECT_EQ(passes_for(plan, a), (Passes{2, 0}));
+}
+
+// With ragged edges, both orders, columns beyond the last row, and later panels that need V and T.
+TEST(Conditioning, KeepsTheContractOnHardInputs) {
+  const auto requests =
+      conditioning({"4x200x100 config=wide:team=1", "4x140x150 in=col out=row config=wide:team=2",
+                    "4x330x13 in=col out=row config=blocked:panel_width=16,team=3",
+                    "4x400x61 config=blocked:panel_width=64,team=3",
+                    "4x230x100 config=blocked:panel_width=32,panels=1,ahead=1,team=33"});
+  for_each_plan(requests, [](const Plan& plan, size_t index) {
+    const Problem& problem = plan.problem();
+    std::vector<Matrix> inputs = {
+        singular_pattern(problem), twice_each(problem, Family::kRowScaled),
+        twice_each(problem, Family::kStepped), tiny_tail(problem, index),
+        changed(twice_each(problem), "extreme columns",
+                [](int64_t, int64_t j, double x) { return std::ldexp(x, j % 2 == 0 ? 120 : -120); })};
+    for (int kind = 0; kind < hard_kinds(); ++kind) inputs.push_back(hard_input(problem, kind, index));
+    expect_contract(plan, inputs);
+  });
+}
+
+// Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn. The others'
+// reflectors are well determined, and so are the same with it or without.
+TEST(Conditioning, KeepsTheReflectorsTheirSignsAndZeroTails) {
+  const auto requests = conditioning(
+      {"2x200x70 in=col config=wide:team=2", "2x300x20 in=col config=blocked:panel_width=32,team=3"});
+  for_each_plan(requests, [](const Plan& plan, size_t) {
+    const Matrix a = changed(with_repeats(plan.problem(), 4), "tails", [](int64_t i, int64_t j, double x) {
+      return j == 10 || (j == 12 && i != 12) || (j < 12 && i == 12) ? 0 : x;
+    });
+    Matrix with_nan = a;
+    with_nan(150, 14) = std::nan("");
+    const std::vector<Factored> results = factor(plan, {with_nan, a}, {.in_place = true});
+    EXPECT_FALSE(results[0].finite());
+    const Factored& ours = results[1];
+    EXPECT_EQ(ours.failure, "");
+    EXPECT_EQ(ours.tau[10], 0);
+    EXPECT_EQ(ours.tau[12], 0);
+
+    const Factored other = factor(without_it(plan), {a})[0];
+    EXPECT_THAT(ours.tau, testing::Pointwise(testing::DoubleNear(1e-3), other.tau));
+    EXPECT_THAT(ours.h.values, testing::Pointwise(testing::DoubleNear(1e-2), other.h.values));
+    for (int64_t j = 0; j < a.n; ++j) EXPECT_EQ(ours.h(j, j) > 0, other.h(j, j) > 0) << j;
+  });
+}
+
+// Of rank 4, with rows of norm 1 down to a step.
+Matrix with_step(const Problem& problem, int64_t heavy, int octaves) {
+  const Matrix g = with_repeats(problem, 0);
+  const Matrix a = changed(g, "", [&](int64_t i, int64_t j, double) {
+    return g(i, 0) * g(0, j) + g(i, 1) * g(1, j) + g(i, 2) * g(2, j) + g(i, 3) * g(3, j);
+  });
+  std::vector<double> squares(a.m);
+  for (size_t i = 0; i < a.values.size(); ++i) squares[i % a.m] += a.values[i] * a.values[i];
+  return changed(a, "a step of 2^" + std::to_string(octaves) + " at row " + std::to_string(heavy),
+                 [&](int64_t i, int64_t, double x) {
+                   return std::ldexp(x / std::sqrt(squares[i]), i < heavy ? 0 : -octaves);
+                 });
+}
+
+// The last two steps are too small, and too far down.
+TEST(Conditioning, LeavesRowsThatFallByAStepToNarrowerPanels) {
+  for (const std::string config : {"wide:team=1", "blocked:panel_width=64,panels=2,team=22"}) {
+    for (const PlanRequest& request : conditioning({"6x400x130 config=" + config})) {
+      const Problem& problem = request.problem;
+      const std::vector inputs = {with_step(problem, 41, 13), with_step(problem, 60, 12),
+                                  with_step(problem, 41, 6),  with_step(problem, 256, 6),
+                                  with_step(problem, 41, 4),  with_step(problem, 257, 6)};
+      const std::vector<Factored> guarded = factor(Plan(device(), problem, request.options), inputs);
+      const std::vector<Factored> unguarded = factor(
+          Plan(device(), problem, {.config = request.options.config, .range = Range::kColumn}), inputs);
+      EXPECT_NE(unguarded[0].failure, "") << config;
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        EXPECT_EQ(guarded[i].failure, "") << config << ", " << inputs[i].name;
+        EXPECT_EQ(guarded[i].same_bits(unguarded[i]), i >= 4) << config << ", " << inputs[i].name;
+      }
+    }
+  }
+}
+
+TEST(Conditioning, ServesEveryOperationThatFactors) {
+  for (const PlanRequest& request :
+       conditioning({"1x200x150 op=qr positive=1 config=wide:team=2",
+                     "1x2100x70 op=qr mode=r range=column config=wide:team=32",
+                     "1x700x16 op=qr positive=1 config=blocked:panel_width=16,team=3",
+                     "1x200x70 op=qr positive=1 config=blocked:panel_width=32,panels=2,team=132",
+                     "1x300x20 op=lstsq config=blocked:panel_width=32,team=3"})) {
+    Job job(request.problem);
+    job.set_input(0, with_repeats({.m = request.problem.m, .n = request.problem.n}, 16));
+    EXPECT_EQ(job.run(request.options).failure(), "") << format_request(request);
+  }
+}
+
+TEST(Conditioning, IsInNoPlanThatDoesNotNameIt) {
+  for (const char* text :
+       {"1x2048", "1x1000000x64", "1x2048 config=wide", "1x1000000x64 config=blocked:team=132"}) {
+    const PlanRequest request = parse_request(text);
+    EXPECT_THAT(describe_plan(find_gpu("H100"), request.problem, request.options).config,
+                testing::Not(testing::HasSubstr("condition")));
+    for (const PlanRequest& candidate : candidates(request.problem, Range::kDefault))
+      EXPECT_THAT(candidate.options.config, testing::Not(testing::HasSubstr("condition")));
+  }
+}
+
+}  // namespace
+}  // namespace qrjit::contract
