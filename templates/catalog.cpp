@@ -68,20 +68,14 @@ bool adds_only_options(const Config& partial, Config config) {
   return config == partial;
 }
 
-// Those of the template's variants of `configs` whose further parameters `partial` names.
-std::vector<Config> requested_variants(const Template& entry, const Problem& problem, const Gpu& gpu,
-                                       const std::vector<Config>& configs, const Config& partial) {
-  std::vector<Config> variants;
-  if (entry.untried_variants == nullptr || partial.params.empty()) return variants;
-  for (const Config& config : configs) {
-    const auto is_named = [&](const auto& parameter) {
-      return config.params.contains(parameter.first) || partial.params.contains(parameter.first);
-    };
-    for (const Config& variant : entry.untried_variants(problem, gpu, config)) {
-      if (std::ranges::all_of(variant.params, is_named)) variants.push_back(variant);
+void add_named_options(const Template& entry, const Problem& problem, const Config& partial,
+                       std::vector<Config>& configs) {
+  if (entry.untried_options == nullptr || partial.params.empty()) return;
+  for (Config& config : configs) {
+    for (const std::string& key : entry.untried_options(problem, config)) {
+      if (partial.params.contains(key)) config.params[key] = partial.get(key) != 0 ? 1 : 0;
     }
   }
-  return variants;
 }
 
 // The configurations offered for this batch size that agree with `partial`: only that one if it is
@@ -93,10 +87,9 @@ std::vector<Config> offered_configs(const Problem& problem, const Gpu& gpu, cons
     if (!is_meant_for(entry, problem)) continue;
     if (problem.size_class && !entry.has_size_classes) continue;
     const Problem part = largest_of_class(configured_part(problem));
-    const std::vector<Config> own = entry.configs(part, gpu);
-    const std::vector<Config> variants = requested_variants(entry, part, gpu, own, partial);
+    std::vector<Config> own = entry.configs(part, gpu);
+    add_named_options(entry, part, partial, own);
     configs.insert(configs.end(), own.begin(), own.end());
-    configs.insert(configs.end(), variants.begin(), variants.end());
   }
   if (configs.empty()) {
     throw Infeasible(
@@ -175,6 +168,7 @@ Schedule from_its_template(Problem part, const Gpu& gpu, const Config& config, c
   if (!part.full_range || !entry.twin) return make(entry, part, config);
   Problem first = part;  // What configurations are chosen for.
   first.full_range = false;
+  first.rows = Rows::kUnmarked;
   first.batch = typical_batch(first, gpu, config);
   if (!part.size_class) first.size_class = part.size_class = {class_size(part.m), class_size(part.n)};
   return make(find_template(entry.twin->name), part,

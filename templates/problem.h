@@ -21,12 +21,13 @@ enum class QrMode { kReduced, kComplete, kR };
 enum class Scalar { kF32, kF64 };
 enum class Order { kRowMajor, kColumnMajor };
 
-// How FP32 matrices whose rows fall steeply in size are treated, unless all get the full range. See
-// row_guard.h.
+// How matrices whose rows fall steeply in size are treated. See row_guard.h.
 enum class Rows {
   kUnguarded,
   kGuarded,
-  kSelected,  // For a part of a guarded schedule, which takes only the matrices that its range is for.
+  // For the two parts of a guarded schedule, which take only those matrices.
+  kUnmarked,
+  kMarked,
 };
 
 // In place of a stride between matrices: the buffer is a table of their addresses.

@@ -28,9 +28,9 @@ struct Template {
   std::optional<double> (*q_microseconds)(const Problem&, const Gpu&, const Config&) = nullptr;
   // If it has no kernels for the full range, what the configuration of its twin starts from (row_guard.h).
   std::optional<Config> twin;
-  // One of its settings with further parameters that have run only on the simulator. A plan gets such a
-  // variant only by naming one of them. May be null.
-  std::vector<Config> (*untried_variants)(const Problem&, const Gpu&, const Config&) = nullptr;
+  // Parameters that can be added to a setting with a value of 1, and have run only on the simulator. A plan
+  // gets one only by naming it. May be null.
+  std::vector<std::string> (*untried_options)(const Problem&, const Config&) = nullptr;
 };
 
 Template registers_template();

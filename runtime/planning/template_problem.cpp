@@ -31,6 +31,8 @@ templates::Problem template_problem(const Problem& problem, Range range, bool li
     return templates::Storage{by_rows ? templates::Order::kRowMajor : templates::Order::kColumnMajor,
                               layout.ld, stride(layout.batch_stride)};
   };
+  const bool has_row_limit =
+      (problem.operation == Operation::kGeqrf || problem.operation == Operation::kQr) && !problem.pivoting;
   return {.batch = problem.batch,
           .m = on_right ? problem.n : problem.m,
           .n = on_right ? problem.m : problem.n,
@@ -45,9 +47,8 @@ templates::Problem template_problem(const Problem& problem, Range range, bool li
           .transpose = problem.transpose != on_right,
           .full_range =
               effective_range(problem, range) == Range::kFull && real_scalar(problem.scalar) == Scalar::kF32,
-          .rows = range == Range::kDefault && effective_range(problem, range) == Range::kColumn
-                      ? templates::Rows::kGuarded
-                      : templates::Rows::kUnguarded,
+          .rows = has_row_limit && range != Range::kColumn ? templates::Rows::kGuarded
+                                                           : templates::Rows::kUnguarded,
           .mode = static_cast<templates::QrMode>(problem.mode),
           .positive = problem.positive,
           .r = storage(problem.r),

@@ -5,6 +5,8 @@
 //   ahead        1 to make a block's panels beside the last block's far update.
 //   tsqr         1 to make the only panel of an FP32 matrix by TSQR, which needs no FP64. Otherwise left out.
 //   condition    1 to condition an FP32 panel that one pass cannot take (pieces/conditioning.h). On request.
+//   steps        1 to leave matrices whose rows fall by a step to a twin (compose/row_guard.h). Only Hopper
+//   needs asking.
 //
 // Complex matrices must be column-major, and come from the general template, which sees to that.
 
@@ -37,12 +39,12 @@ int parts_of(const Problem& problem) { return problem.complex ? 2 : 1; }
 BlockedGeometry geometry_of(const Problem& problem, const Gpu& gpu, Config config, Work work,
                             bool keeps_panels = false) {
   const int widest = kWidestFullRange / parts_of(problem);
-  const bool is_twin = problem.rows == Rows::kSelected && problem.full_range;
+  const bool is_twin = problem.rows == Rows::kMarked;
   if (is_twin && config.get("panel_width") > widest) {
     config.params["panel_width"] = widest;
     config.params["panels"] = std::min(4, 2 * config.get("panels"));
   }
-  if (is_twin && config.get("condition") != 0) config.params["panels"] = 1;
+  if (is_twin && minds_steps(gpu, config)) config.params["panels"] = 1;
   return {problem, gpu, config, work, keeps_panels};
 }
 
@@ -97,13 +99,10 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   return configs;
 }
 
-std::vector<Config> untried_variants(const Problem& problem, const Gpu&, const Config& config) {
-  if (takes_reflectors(problem) || problem.complex || problem.scalar != Scalar::kF32 ||
-      config.get("tsqr") != 0)
-    return {};
-  Config variant = config;
-  variant.params["condition"] = 1;
-  return {variant};
+std::vector<std::string> untried_options(const Problem& problem, const Config& config) {
+  if (takes_reflectors(problem) || config.get("tsqr") != 0) return {};
+  if (problem.complex || problem.scalar != Scalar::kF32) return {"steps"};
+  return {"condition", "steps"};
 }
 
 double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
@@ -119,12 +118,14 @@ Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeomet
                     .zeroed_bytes = geometry.zeroed_bytes(),
                     .halves = shape.format == Format::kHalves && !shape.is_one_panel ? Halves::kByLargestEntry
                                                                                      : Halves::kNone,
-                    .shuns_steps = shape.conditions && !shape.is_one_panel &&
-                                   shape.width * shape.block_panels > kWidestFullRange};
+                    .shuns_steps = geometry.shuns_steps};
   const std::string name =
       kernel_name(shape.work == Work::kReflectStored ? "blocked_stored" : "blocked", named, Sizes::kAny) +
       "_w" + std::to_string(shape.panel_columns) +
-      (shape.is_one_panel ? "" : "x" + std::to_string(shape.block_panels));
+      (shape.is_one_panel ? "" : "x" + std::to_string(shape.block_panels)) +
+      (shape.is_one_panel || takes_marked(problem) == problem.full_range ? ""
+       : problem.full_range                                              ? "_unmarked"
+                                                                         : "_marked");
   const auto add_kernel = [&](const std::string& suffix, void (*work)(const Job&)) {
     schedule.kernels.push_back({.name = name + suffix,
                                 .isa = gpu.isa,
@@ -173,8 +174,7 @@ std::optional<Planner> with_stored_panels(const Problem& problem, const Gpu& gpu
           !keeps_workspace_limit(problem, geometry))
         return std::nullopt;
       team_bytes = std::max(team_bytes, geometry.team_bytes);
-      part.rows = Rows::kSelected;
-      part.full_range = true;
+      part = twin_of(part);
     }
   }
   return [=](const Problem& part) {
@@ -213,7 +213,7 @@ Template blocked_template() {
           .estimate_microseconds = estimate,
           .schedule = schedule,
           .qr_schedule = qr_schedule,
-          .untried_variants = untried_variants};
+          .untried_options = untried_options};
 }
 
 }  // namespace qrjit::templates

@@ -51,6 +51,12 @@ struct BlockedShape {
   bool conditions = false;  // Whether a panel that one pass cannot take may be conditioned.
 };
 
+// Whether matrices whose rows fall by a step go to a twin. No GPU has run that, so on Hopper it is on
+// request.
+inline bool minds_steps(const Gpu& gpu, const Config& config) {
+  return gpu.isa != Isa::kHopper || config.get("steps") != 0;
+}
+
 // One launch's sizes, and its workspace.
 struct BlockedGeometry {
   // The words that each step's two queues need, with a counter that says when the first has ended.
@@ -70,6 +76,7 @@ struct BlockedGeometry {
   int64_t teams;  // In one launch.
   bool looks_ahead;
   bool starts_with_tsqr;
+  bool shuns_steps;
   int64_t reflectors;
   int64_t panels;
   int64_t blocks;

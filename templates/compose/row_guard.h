@@ -6,7 +6,8 @@
 
 // Split FP16 keeps about 2^-36 of a column's norm, which is too little for rows that are far lighter than the
 // first. So a first kernel marks the matrices whose rows fall that far. Each kernel that uses FP16 skips
-// those, and is followed by its full-range twin, which takes only them.
+// those, and is followed by its full-range twin, which takes only them. A schedule of any type may
+// also leave to its twin the matrices whose rows fall by a step.
 namespace qrjit::templates {
 
 // The power of two at which a column's largest entry is put. It keeps twice the norm, which bounds V'c and
@@ -14,6 +15,10 @@ namespace qrjit::templates {
 int column_exponent(int64_t rows);
 // The same for its norm.
 inline constexpr int kNormExponent = 13;
+
+// Whether a kernel for this problem takes the marked matrices, if it is guarded. Unless that is just where it
+// has the full range, its name must say so.
+bool takes_marked(const Problem& problem);
 
 // Which matrices a launch takes.
 class Selection {
@@ -34,7 +39,9 @@ class Selection {
   Pointer marks_;
 };
 
-// What `make` gives, with its twin if the problem asks for that and the schedule has unguarded halves.
+Problem twin_of(Problem problem);
+// What `make` gives, with its twin if the problem asks for that and the schedule is not yet guarded but needs
+// it.
 Schedule guard_rows(const Problem& problem, const std::function<Schedule(const Problem&)>& make);
 
 // Puts the marking kernel first, if anything in `schedule` needs it. It reads the input before that can

@@ -128,7 +128,7 @@ double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
 
 // A guarded schedule's full-range twin gets narrow strips, which leave it the registers for its splits.
 Config narrowed_if_twin(const Problem& problem, Config config) {
-  if (problem.rows == Rows::kSelected && problem.full_range) config.params["panel_width"] = kTileRows;
+  if (problem.rows == Rows::kMarked) config.params["panel_width"] = kTileRows;
   return config;
 }
 

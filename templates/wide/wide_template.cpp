@@ -3,6 +3,7 @@
 //   team         Blocks that hold a strip, one on an SM. Up to 16 are a cluster, and more need a
 //                cooperative launch.
 //   condition    1 to condition a panel that one pass cannot take (pieces/conditioning.h). On request.
+//   steps        1 to leave matrices whose rows fall by a step to the twin (compose/row_guard.h). On request.
 
 #include "templates/compose/compositions.h"
 #include "templates/pieces/matrix_view.h"
@@ -43,11 +44,7 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   return configs;
 }
 
-std::vector<Config> untried_variants(const Problem&, const Gpu&, const Config& config) {
-  Config variant = config;
-  variant.params["condition"] = 1;
-  return {variant};
-}
+std::vector<std::string> untried_options(const Problem&, const Config&) { return {"condition", "steps"}; }
 
 KernelSource kernel_of(const WideLaunch& launch) {
   return {.name = kernel_name(launch.forms_q ? "after_qr_wide" : "wide", launch.problem, Sizes::kAny) +
@@ -77,7 +74,7 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
   std::vector<WideLaunch> passes = {{problem, geometry}};
   if (problem.operation == Operation::kQr && problem.q_columns() > 0)
     passes.push_back({problem, geometry, true});
-  Schedule schedule{.halves = Halves::kByNorm, .shuns_steps = geometry.conditions};
+  Schedule schedule{.halves = Halves::kByNorm, .shuns_steps = config.get("steps") != 0};
   for (const WideLaunch& pass : passes) schedule.kernels.push_back(kernel_of(pass));
 
   const int64_t per_launch = matrices_per_launch(problem, geometry);
@@ -124,7 +121,7 @@ Template wide_template() {
           .q_microseconds = wide_q_microseconds,
           // Strip narrows a twin, so teams that could hold 32 columns leave it registers to spare.
           .twin = Config{"strip", {{"panel_width", 32}}},
-          .untried_variants = untried_variants};
+          .untried_options = untried_options};
 }
 
 }  // namespace qrjit::templates

@@ -87,8 +87,7 @@ TEST(Conditioning, KeepsTheContractOnHardInputs) {
   for_each_plan(requests, [](const Plan& plan, size_t index) {
     const Problem& problem = plan.problem();
     std::vector<Matrix> inputs = {
-        singular_pattern(problem), twice_each(problem, Family::kRowScaled),
-        twice_each(problem, Family::kStepped), tiny_tail(problem, index),
+        singular_pattern(problem), twice_each(problem, Family::kRowScaled), tiny_tail(problem, index),
         changed(twice_each(problem), "extreme columns",
                 [](int64_t, int64_t j, double x) { return std::ldexp(x, j % 2 == 0 ? 120 : -120); })};
     for (int kind = 0; kind < hard_kinds(); ++kind) inputs.push_back(hard_input(problem, kind, index));
@@ -121,40 +120,6 @@ TEST(Conditioning, KeepsTheReflectorsTheirSignsAndZeroTails) {
   });
 }
 
-// Of rank 4, with rows of norm 1 down to a step.
-Matrix with_step(const Problem& problem, int64_t heavy, int octaves) {
-  const Matrix g = with_repeats(problem, 0);
-  const Matrix a = changed(g, "", [&](int64_t i, int64_t j, double) {
-    return g(i, 0) * g(0, j) + g(i, 1) * g(1, j) + g(i, 2) * g(2, j) + g(i, 3) * g(3, j);
-  });
-  std::vector<double> squares(a.m);
-  for (size_t i = 0; i < a.values.size(); ++i) squares[i % a.m] += a.values[i] * a.values[i];
-  return changed(a, "a step of 2^" + std::to_string(octaves) + " at row " + std::to_string(heavy),
-                 [&](int64_t i, int64_t, double x) {
-                   return std::ldexp(x / std::sqrt(squares[i]), i < heavy ? 0 : -octaves);
-                 });
-}
-
-// The last two steps are too small, and too far down.
-TEST(Conditioning, LeavesRowsThatFallByAStepToNarrowerPanels) {
-  for (const std::string config : {"wide:team=1", "blocked:panel_width=64,panels=2,team=22"}) {
-    for (const PlanRequest& request : conditioning({"6x400x130 config=" + config})) {
-      const Problem& problem = request.problem;
-      const std::vector inputs = {with_step(problem, 41, 13), with_step(problem, 60, 12),
-                                  with_step(problem, 41, 6),  with_step(problem, 256, 6),
-                                  with_step(problem, 41, 4),  with_step(problem, 257, 6)};
-      const std::vector<Factored> guarded = factor(Plan(device(), problem, request.options), inputs);
-      const std::vector<Factored> unguarded = factor(
-          Plan(device(), problem, {.config = request.options.config, .range = Range::kColumn}), inputs);
-      EXPECT_NE(unguarded[0].failure, "") << config;
-      for (size_t i = 0; i < inputs.size(); ++i) {
-        EXPECT_EQ(guarded[i].failure, "") << config << ", " << inputs[i].name;
-        EXPECT_EQ(guarded[i].same_bits(unguarded[i]), i >= 4) << config << ", " << inputs[i].name;
-      }
-    }
-  }
-}
-
 TEST(Conditioning, ServesEveryOperationThatFactors) {
   for (const PlanRequest& request :
        conditioning({"1x200x150 op=qr positive=1 config=wide:team=2",
@@ -165,17 +130,6 @@ TEST(Conditioning, ServesEveryOperationThatFactors) {
     Job job(request.problem);
     job.set_input(0, with_repeats({.m = request.problem.m, .n = request.problem.n}, 16));
     EXPECT_EQ(job.run(request.options).failure(), "") << format_request(request);
-  }
-}
-
-TEST(Conditioning, IsInNoPlanThatDoesNotNameIt) {
-  for (const char* text :
-       {"1x2048", "1x1000000x64", "1x2048 config=wide", "1x1000000x64 config=blocked:team=132"}) {
-    const PlanRequest request = parse_request(text);
-    EXPECT_THAT(describe_plan(find_gpu("H100"), request.problem, request.options).config,
-                testing::Not(testing::HasSubstr("condition")));
-    for (const PlanRequest& candidate : candidates(request.problem, Range::kDefault))
-      EXPECT_THAT(candidate.options.config, testing::Not(testing::HasSubstr("condition")));
   }
 }
 

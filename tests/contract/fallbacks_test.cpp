@@ -1,4 +1,5 @@
 // Tests that the device makes for each matrix or panel, with inputs on both sides of them in one batch.
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -175,6 +176,23 @@ TEST(Fallbacks, OnlyMatricesWithLightRowsTakeTheFullRange) {
   EXPECT_NE(column[1].failure, "");
 }
 
+TEST(Fallbacks, UntriedOptionsAreInNoPlanThatDoesNotNameThem) {
+  const auto has_one = testing::AnyOf(testing::HasSubstr("condition"), testing::HasSubstr("steps"));
+  const auto config_of = [](const PlanRequest& request) {
+    return describe_plan(find_gpu("H100"), request.problem, request.options).config;
+  };
+  for (const PlanRequest& request :
+       parse({"1x2048", "1x1000000x64", "1x8192 type=f64", "1x2048 config=wide:team=16"})) {
+    EXPECT_THAT(config_of(request), testing::Not(has_one));
+    for (const PlanRequest& candidate : candidates(request.problem, Range::kDefault))
+      EXPECT_THAT(candidate.options.config, testing::Not(has_one));
+  }
+  EXPECT_EQ(config_of(parse_request("1x2048 config=wide:steps=1,team=16")),
+            "wide:panel_width=64,steps=1,team=16");
+  EXPECT_THROW(config_of(parse_request("1x2048 config=wide:steps=2")), Error);
+  EXPECT_THROW(config_of(parse_request("1x8192 type=f64 config=blocked:condition=1")), Error);
+}
+
 // The cache finds a kernel by its name and its launch geometry.
 TEST(Fallbacks, KernelsWithOneKeyHaveOneCode) {
   std::map<std::string, std::string> seen;
@@ -183,6 +201,11 @@ TEST(Fallbacks, KernelsWithOneKeyHaveOneCode) {
        parse({"1x300x9 config=blocked", "3x100000x16 config=blocked",
               "1x400x200 config=blocked:panel_width=32,panels=2 range=column",
               "2x999x3000 in=row,4000 config=blocked:panel_width=32,panels=2,ahead=1 range=column",
+              "1x400x200 type=f64 config=blocked:panel_width=32,panels=1",
+              "1x400x200 type=f64 config=blocked:panel_width=32,panels=2,steps=1",
+              "1x400x200 range=full config=blocked:panel_width=32,panels=2",
+              "1x400x200 range=full config=blocked:panel_width=32,panels=2,steps=1",
+              "1x300x9 config=blocked:condition=1", "1x200 range=column config=wide:team=1,condition=1",
               "1x200 range=column config=wide:team=1", "999x131x70 range=column config=wide:team=1",
               "5x40 config=strip:warps=1,panel_width=16",
               "5000x40 in=row,41 config=strip:warps=1,panel_width=16", "1x20 config=registers:fold=0",

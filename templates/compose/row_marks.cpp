@@ -1,0 +1,244 @@
+// FP16's error in a row is about 2^-(25 + e) of the norm of the columns' largest entries, where e is
+// column_exponent(). Where rows fall in size, the first row's norm bounds each of those entries, and the
+// lightest row is the last that is not zero. So two rows settle most matrices. A small matrix that they leave
+// in doubt is read whole, and a large one is marked.
+//
+// Where columns are scaled by their norms, the error is about 2^-(25 + kNormExponent) of the matrix's norm.
+// That is far less for a tall matrix, and a third row bounds it well enough.
+//
+// A block update spoils light rows in any range, if the heavy rows that are left are few and of low rank. It
+// does so in LAPACK, but a panel of 64 columns reaches further than LAPACK's 32. Twins have narrower panels,
+// so they can also take the matrices whose rows fall by a step.
+
+#include "templates/compose/row_marks.h"
+
+#include <bit>
+#include <cmath>
+
+#include "codegen/groups/crew.h"
+#include "codegen/primitives/overlap.h"
+#include "templates/compose/row_guard.h"
+#include "templates/pieces/embedding.h"
+#include "templates/pieces/matrix_view.h"
+#include "templates/pieces/scaling.h"
+#include "templates/size_class.h"
+
+namespace qrjit::templates {
+namespace {
+
+using Kind = Argument::Kind;
+
+// A row this many octaves below 2^-e of those entries has an error of about 35 eps.
+constexpr int kSafeOctaves = 7;
+constexpr int64_t kMaxRowsReadWhole = 1024;
+constexpr int64_t kMaxColumnsReadWhole = 4096;
+constexpr int kLoadsTogether = 8;
+// The third row is this far down.
+constexpr int kHeavyShare = 8;
+// A step is a fall by so many octaves within so many rows. It matters down to so far below the last pivot.
+constexpr int kStepOctaves = 5;
+constexpr int kStepRows = 64;
+constexpr int kStepReach = 128;
+
+// A complex matrix is read as a real one with the two parts of each entry side by side.
+struct Entries : GlobalMatrix {
+  int parts;
+  std::optional<Value> factor;  // Keeps the squares of FP64 entries in range.
+};
+
+struct MarkParameters {
+  MarkParameters(Signature s, const Problem& problem, int64_t zeroed_bytes)
+      : parts(problem.complex ? 2 : 1),
+        a(s.matrices("a", value_type(problem.scalar), Kind::kInput, in_parts(problem.a, parts), 0)),
+        batch(s.integer("batch", problem.batch, Type::kI64)),
+        m(s.integer("m", problem.m)),
+        n(s.integer("n", problem.n * parts)),
+        safe_exponent(s.integer("safe_exponent",
+                                -2 * (column_exponent(largest_of_class(problem).m * parts) + kSafeOctaves))),
+        may_read_whole(s.integer(
+            "may_read_whole", problem.m <= kMaxRowsReadWhole && problem.n <= kMaxColumnsReadWhole ? 1 : 0)),
+        marks(s.pointer("marks", Type::kI32, {Kind::kRowMarks})),
+        zeroed(s.pointer("zeroed", Type::kI32, {Kind::kWorkspace})),
+        zeroed_words(s.integer("zeroed_words", zeroed_bytes / 4, Type::kI64)) {}
+
+  int parts;
+  MatrixBatch a;
+  Value batch, m, n, safe_exponent, may_read_whole;
+  Pointer marks, zeroed;
+  Value zeroed_words;
+};
+
+Value square(const Value& x) { return x.to(Type::kF64) * x.to(Type::kF64); }
+Value entry_or_zero(const Entries& a, const Value& row, const Value& column) {
+  const Pointer entry = a.contiguous_axis == kColumns
+                            ? a.from(row, column).start
+                            : a.from(row.to(Type::kI64) * a.parts + column % a.parts, column / a.parts).start;
+  const Value x = load_if((row < a.size[kRows]) & (column < a.size[kColumns]), entry, 1)[0];
+  return a.factor ? x * *a.factor : x;
+}
+
+// The squares of some rows' norms.
+Values row_squares(const Crew& crew, const Entries& a, const Values& rows) {
+  Kernel& k = a.start.kernel();
+  std::vector<Variable> sums;
+  for (size_t i = 0; i < rows.size(); ++i) sums.emplace_back(k, 0.0);
+  k.loop(crew.lane(), a.size[kColumns], kLoadsTogether * crew.lanes(), [&](const Value& column) {
+    Values entries;
+    for (size_t i = 0; i < rows.size() * kLoadsTogether; ++i)
+      entries.push_back(
+          entry_or_zero(a, rows[i % rows.size()], column + static_cast<int>(i / rows.size()) * crew.lanes()));
+    for (size_t i = 0; i < entries.size(); ++i)
+      sums[i % rows.size()].set(*sums[i % rows.size()] + square(entries[i]));
+  });
+  Values totals;
+  for (const Variable& sum : sums) totals.push_back(crew.reduce({*sum}, std::plus<>())[0]);
+  return totals;
+}
+
+// Zero rows are the last ones, so a bisection finds the row before them.
+Value last_squares(const Crew& crew, const Entries& a, const Value& of_first, const Value& of_last) {
+  Kernel& k = a.start.kernel();
+  const Variable squares(where(of_last == 0, of_first, of_last));
+  const Variable above(k, 0);
+  const Variable zero(where(of_last == 0, a.size[kRows] - 1, 0));
+  k.while_do([&] { return *zero - *above > 1; },
+             [&] {
+               const Value middle = (*above + *zero) / 2;
+               const Value its = row_squares(crew, a, {middle})[0];
+               squares.set(where(its == 0, *squares, its));
+               above.set(where(its == 0, *above, middle));
+               zero.set(where(its == 0, middle, *zero));
+             });
+  return *squares;
+}
+
+Value squares_of_largest(const Crew& crew, const Entries& a) {
+  // One block reads a matrix at the pace of its loads in flight. Single warps come in larger numbers.
+  const int together = crew.lanes() == 32 ? 32 : 64;
+  Kernel& k = a.start.kernel();
+  const Variable sum(k, 0.0);
+  k.loop(crew.lane(), a.size[kColumns], crew.lanes(), [&](const Value& column) {
+    const Variable largest(k, 0.0F);
+    k.loop(0, a.size[kRows], together, [&](const Value& row) {
+      Values entries = {*largest};
+      for (int i = 0; i < together; ++i) entries.push_back(entry_or_zero(a, row + i, column));
+      largest.set(largest_magnitude(entries));
+    });
+    sum.set(*sum + square(*largest));
+  });
+  return crew.reduce({*sum}, std::plus<>())[0];
+}
+
+// From the squares of the first row and of the lightest.
+Value has_step(const Crew& crew, const MarkParameters& p, const Entries& a, const Value& first,
+               const Value& lightest) {
+  constexpr int kTogether = 2;
+  Kernel& k = crew.kernel();
+  const double least = std::ldexp(1.0, -2 * kStepOctaves);
+  const auto falls = [&](const Value& from, const Value& to) { return to < from * least; };
+  const Value end = where(falls(first, lightest), min(p.m, p.n + kStepReach + 1), 0);
+  const Variable above(first);
+  const Variable found(k, false);
+  k.loop(kStepRows, end, kTogether * kStepRows, [&](const Value& row) {
+    const Values rows = {row, row + kStepRows};
+    const Values squares = row_squares(crew, a, rows);
+    for (int i = 0; i < kTogether; ++i) {
+      found.set(*found | ((rows[i] < end) & falls(*above, max(squares[i], lightest))));
+      above.set(squares[i]);
+    }
+  });
+  return *found;
+}
+
+Value needs_mark_by_norm(const Crew& crew, const MarkParameters& p, const Entries& a, bool steps) {
+  Kernel& k = crew.kernel();
+  const Value heavy = p.m / kHeavyShare;
+  const Values rows = row_squares(crew, a, {k.constant(Type::kI32, 0), p.m - 1, heavy});
+  const Value squares = max(rows[0], rows[2]) * heavy.to(Type::kF64) + rows[2] * (p.m - heavy).to(Type::kF64);
+  const Value least = squares * std::ldexp(1.0, -2 * (kNormExponent + kSafeOctaves));
+  const Value lightest = last_squares(crew, a, rows[0], rows[1]);
+  return steps ? (lightest < least) | has_step(crew, p, a, rows[0], lightest) : lightest < least;
+}
+
+Value needs_mark_by_largest(const Crew& crew, const MarkParameters& p, const Entries& a, bool steps) {
+  Kernel& k = crew.kernel();
+  const Values ends = row_squares(crew, a, {k.constant(Type::kI32, 0), p.m - 1});
+  const Value lightest = last_squares(crew, a, ends[0], ends[1]);
+  const Value safe = power_of_two(p.safe_exponent, Type::kF64);
+  const Variable is_marked(lightest < safe * ends[0] * p.n.to(Type::kF64));
+  k.if_then(*is_marked & (p.may_read_whole != 0),
+            [&] { is_marked.set(lightest < safe * squares_of_largest(crew, a)); });
+  return steps ? *is_marked | has_step(crew, p, a, ends[0], lightest) : *is_marked;
+}
+
+Value factor_for_first_row(const Crew& crew, const Entries& a) {
+  Kernel& k = crew.kernel();
+  const Variable largest(k, 0.0);
+  k.loop(crew.lane(), a.size[kColumns], crew.lanes(), [&](const Value& column) {
+    largest.set(max(*largest, abs(entry_or_zero(a, k.constant(Type::kI32, 0), column))));
+  });
+  return ColumnScale(crew.reduce({*largest}, max)[0], 1).factor;
+}
+
+Value needs_mark_for_step(const Crew& crew, const MarkParameters& p, const Entries& given) {
+  Entries a = given;
+  if (a.start.element() == Type::kF64) a.factor = factor_for_first_row(crew, given);
+  const Values ends = row_squares(crew, a, {crew.kernel().constant(Type::kI32, 0), p.m - 1});
+  return has_step(crew, p, a, ends[0], last_squares(crew, a, ends[0], ends[1]));
+}
+
+void mark_matrices(Kernel& k, const Problem& problem, int crew_warps, Halves halves, bool steps) {
+  const MarkParameters p(Signature(k), problem, 0);
+  if (has_clusters(k.isa())) {
+    release_next_kernel(k);
+    wait_for_previous_kernel(k);
+  }
+  const auto needs_mark = [&](const Crew& crew, const Entries& a) {
+    if (halves == Halves::kNone) return needs_mark_for_step(crew, p, a);
+    return (halves == Halves::kByNorm ? needs_mark_by_norm : needs_mark_by_largest)(crew, p, a, steps);
+  };
+  const Crew crew(k, 32 * crew_warps);
+  const Variable any(k, false);
+  k.loop((k.block() * crew.count() + crew.index()).to(Type::kI64), p.batch, k.blocks() * crew.count(),
+         [&](const Value& matrix) {
+           const Value is_marked = needs_mark(crew, {p.a.of(matrix, p.m, p.n), p.parts});
+           store_if(crew.lane() == 0, p.marks + matrix + kMarkingBlocks, {is_marked.to(Type::kI32)});
+           any.set(*any | is_marked);
+         });
+  k.loop(((k.block() * k.threads() + k.thread()) * 4).to(Type::kI64), p.zeroed_words,
+         k.blocks() * k.threads() * 4,
+         [&](const Value& word) { (p.zeroed + word).store(Values(4, k.constant(Type::kI32, 0))); });
+  const Value word = k.block() + k.thread() * k.blocks();
+  store_if(word < kMarkingBlocks, p.marks + word, {any_in_block(*any).to(Type::kI32)});
+}
+
+}  // namespace
+
+void add_marking(const Problem& problem, const Gpu& gpu, Schedule& schedule) {
+  // A warp is enough for a narrow matrix.
+  const int crew_warps = problem.n <= 128 ? 1 : problem.n <= 512 ? 8 : 16;
+  const int crews = crew_warps == 1 ? 16 : 1;
+  const Halves halves = schedule.halves;
+  const char* test = halves == Halves::kByNorm        ? "_by_norms"
+                     : halves != Halves::kNone        ? ""
+                     : problem.scalar == Scalar::kF32 ? "_f32"
+                                                      : "_f64";
+  const bool steps = schedule.shuns_steps;
+  Launch marking{
+      .kernel = static_cast<int>(schedule.kernels.size()),
+      .blocks = static_cast<uint32_t>(std::min<int64_t>(kMarkingBlocks, ceil_div(problem.batch, crews))),
+      .overlaps_previous = has_clusters(gpu.isa)};
+  [[maybe_unused]] const MarkParameters parameters(Signature(marking.arguments), problem,
+                                                   schedule.zeroed_bytes);
+  schedule.launches.insert(schedule.launches.begin(), marking);
+  schedule.kernels.push_back(
+      {.name = std::string(problem.complex ? "mark_complex_rows_" : "mark_rows_") +
+               storage_letter(problem.a) + "_l" + std::to_string(32 * crew_warps) + test +
+               (steps ? "_steps" : ""),
+       .isa = gpu.isa,
+       .threads = 32 * crew_warps * crews,
+       .smem_bytes = 1024,
+       .body = [=](Kernel& k) { mark_matrices(k, problem, crew_warps, halves, steps); }});
+}
+
+}  // namespace qrjit::templates

@@ -1,0 +1,89 @@
+// Light rows below a few heavy ones of low rank, which wide block reflectors spoil.
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "tests/contract/hard_inputs.h"
+#include "tests/contract/job.h"
+#include "tests/contract/subjects.h"
+
+namespace qrjit::contract {
+namespace {
+
+// Of rank 4 for FP32, and otherwise Hilbert's. Its rows have a norm of 1, and fall by so many octaves after
+// the first `heavy`.
+Matrix with_step(const Problem& problem, int64_t heavy, int octaves) {
+  const Matrix g = family_input({.m = problem.m, .n = problem.n}, {Family::kDense, 0, 0});
+  const Matrix a = changed(g, "", [&](int64_t i, int64_t j, double) {
+    if (problem.scalar != Scalar::kF32) return 1 / static_cast<double>(i + j + 1);
+    return g(i, 0) * g(0, j) + g(i, 1) * g(1, j) + g(i, 2) * g(2, j) + g(i, 3) * g(3, j);
+  });
+  std::vector<double> squares(a.m);
+  for (size_t i = 0; i < a.values.size(); ++i) squares[i % a.m] += a.values[i] * a.values[i];
+  return changed(a, "a step of 2^" + std::to_string(octaves) + " at row " + std::to_string(heavy),
+                 [&](int64_t i, int64_t, double x) {
+                   return std::ldexp(x / std::sqrt(squares[i]), i < heavy ? 0 : -octaves);
+                 });
+}
+
+bool can_run(const std::string& text) {
+  return text.find("wide") == std::string::npos || device().gpu().compute_capability == 90;
+}
+
+TEST(Steps, KeepTheRowLimitInEveryType) {
+  const std::string blocked = " config=blocked:panel_width=32,panels=4,team=132";
+  const std::vector<std::pair<std::string, int>> cases = {
+      {"1x400x130 config=wide:team=1", 14},
+      {"1x400x130 op=qr config=blocked:panel_width=64,panels=2,team=132", 14},
+      {"1x400x130 range=full" + blocked, 30},
+      {"1x400x130 type=f64 op=qr" + blocked, 30},
+      {"1x400x130 type=c128 config=general:panel_width=16,panels=4,team=132", 30}};
+  for (const auto& [text, octaves] : cases) {
+    if (!can_run(text)) continue;
+    const PlanRequest request = parse_request(text + ",steps=1");
+    Job job(request.problem);
+    job.set_input(0, with_step(request.problem, octaves < 20 ? 45 : 56, octaves));
+    EXPECT_EQ(job.run(request.options).failure(), "") << text;
+    if (request.options.range == Range::kFull) continue;
+    EXPECT_NE(job.run({.config = request.options.config, .range = Range::kColumn}).failure(), "") << text;
+  }
+}
+
+TEST(Steps, NeedNoAskingWithoutHoppersInstructions) {
+  const PlanRequest request =
+      parse_request("1x400x130 type=f64 portable=1 config=blocked:panel_width=32,panels=4,team=132");
+  Job job(request.problem);
+  job.set_input(0, with_step(request.problem, 56, 30));
+  EXPECT_EQ(job.run(request.options).failure(), "");
+}
+
+// The last three have too small a step, one too far down, and one to zero.
+TEST(Steps, AloneTakeTheTwinInPlaceToo) {
+  for (const std::string text :
+       {"6x400x130 in=col config=wide:team=1",
+        "6x400x130 in=col config=blocked:panel_width=64,panels=2,team=22",
+        "6x400x130 in=col type=f64 config=blocked:panel_width=32,panels=2,team=22"}) {
+    if (!can_run(text)) continue;
+    const auto [problem, options, listed] = parse_request(text + ",steps=1");
+    const double tiny = problem.scalar == Scalar::kF32 ? 1e-25 : 1e-250;
+    const std::vector inputs = {
+        changed(with_step(problem, 41, 6), "tiny", [&](int64_t, int64_t, double x) { return x * tiny; }),
+        changed(with_step(problem, 41, 6), "then zeros",
+                [](int64_t i, int64_t, double x) { return i < 60 ? x : 0; }),
+        with_step(problem, 256, 6),
+        with_step(problem, 41, 4),
+        with_step(problem, 257, 6),
+        with_step(problem, 100, 2000)};
+    const std::vector<Factored> guarded =
+        factor(Plan(device(), problem, options), inputs, {.in_place = true});
+    const std::vector<Factored> unguarded =
+        factor(Plan(device(), problem, {.config = options.config, .range = Range::kColumn}), inputs);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      EXPECT_EQ(guarded[i].failure, "") << text << ", " << inputs[i].name;
+      EXPECT_EQ(guarded[i].same_bits(unguarded[i]), i >= 3) << text << ", " << inputs[i].name;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace qrjit::contract
