@@ -168,7 +168,6 @@ Schedule from_its_template(Problem part, const Gpu& gpu, const Config& config, c
   if (!part.full_range || !entry.twin) return make(entry, part, config);
   Problem first = part;  // What configurations are chosen for.
   first.full_range = false;
-  first.rows = Rows::kUnmarked;
   first.batch = typical_batch(first, gpu, config);
   if (!part.size_class) first.size_class = part.size_class = {class_size(part.m), class_size(part.n)};
   return make(find_template(entry.twin->name), part,

@@ -5,8 +5,7 @@
 //   ahead        1 to make a block's panels beside the last block's far update.
 //   tsqr         1 to make the only panel of an FP32 matrix by TSQR, which needs no FP64. Otherwise left out.
 //   condition    1 to condition an FP32 panel that one pass cannot take (pieces/conditioning.h). On request.
-//   steps        1 to leave matrices whose rows fall by a step to a twin (compose/row_guard.h). Only Hopper
-//   needs asking.
+//   steps        1 to leave matrices whose rows fall by a step to a twin. See minds_steps().
 //
 // Complex matrices must be column-major, and come from the general template, which sees to that.
 
@@ -35,7 +34,7 @@ constexpr int kWidestFullRange = 32;
 
 int parts_of(const Problem& problem) { return problem.complex ? 2 : 1; }
 
-// A guarded schedule's full-range twin gets narrower panels. One that takes steps applies them one at a time.
+// A guarded schedule's twin gets narrower panels. One that takes steps applies them one at a time.
 BlockedGeometry geometry_of(const Problem& problem, const Gpu& gpu, Config config, Work work,
                             bool keeps_panels = false) {
   const int widest = kWidestFullRange / parts_of(problem);

@@ -39,6 +39,7 @@ class Selection {
   Pointer marks_;
 };
 
+// The part of a guarded problem that takes its marked matrices.
 Problem twin_of(Problem problem);
 // What `make` gives, with its twin if the problem asks for that and the schedule is not yet guarded but needs
 // it.

@@ -40,7 +40,7 @@ class Conditioning {
   Kernel& k_;
   const GramPass& pass_;
   std::optional<StoredTile> kept_;
-  std::optional<Variable> stage_;
+  std::optional<Variable> stage_;  // Only with `kept_`: even an unused variable reorders a kernel's code.
 };
 
 // FP32 rows of a panel in FP64. If it `applies`, each entry grows by under an eighth of its last place, and

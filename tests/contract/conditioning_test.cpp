@@ -16,8 +16,7 @@ namespace {
 std::vector<PlanRequest> conditioning(const std::vector<std::string>& texts) {
   std::vector<PlanRequest> requests;
   for (const std::string& text : texts) {
-    if (text.find("wide") == std::string::npos || device().gpu().compute_capability == 90)
-      requests.push_back(parse_request(text + ",condition=1"));
+    if (can_run(text)) requests.push_back(parse_request(text + ",condition=1"));
   }
   return requests;
 }

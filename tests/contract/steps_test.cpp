@@ -26,10 +26,6 @@ Matrix with_step(const Problem& problem, int64_t heavy, int octaves) {
                  });
 }
 
-bool can_run(const std::string& text) {
-  return text.find("wide") == std::string::npos || device().gpu().compute_capability == 90;
-}
-
 TEST(Steps, KeepTheRowLimitInEveryType) {
   const std::string blocked = " config=blocked:panel_width=32,panels=4,team=132";
   const std::vector<std::pair<std::string, int>> cases = {
@@ -46,6 +42,17 @@ TEST(Steps, KeepTheRowLimitInEveryType) {
     EXPECT_EQ(job.run(request.options).failure(), "") << text;
     if (request.options.range == Range::kFull) continue;
     EXPECT_NE(job.run({.config = request.options.config, .range = Range::kColumn}).failure(), "") << text;
+  }
+}
+
+// There the limit may be met by luck, but only the twin gives these bits.
+TEST(Steps, TakeOnePanelAtATimeInTheFullRangeToo) {
+  const std::string text = "1x400x130 range=full config=blocked:panel_width=32,ahead=0,team=132,";
+  const Plan merged = plan_of(text + "panels=4,steps=1");
+  const Plan single = plan_of(text + "panels=1");
+  for (const int octaves : {30, 4}) {
+    const std::vector inputs = {with_step(merged.problem(), 56, octaves)};
+    EXPECT_EQ(factor(merged, inputs)[0].same_bits(factor(single, inputs)[0]), octaves == 30) << octaves;
   }
 }
 

@@ -98,6 +98,10 @@ const std::vector<PlanRequest>& subjects() {
   return requests;
 }
 
+bool can_run(const std::string& text) {
+  return text.find("wide") == std::string::npos || device().gpu().compute_capability == 90;
+}
+
 Plan plan_of(const std::string& text) {
   const PlanRequest request = parse_request(text);
   return {device(), request.problem, request.options};

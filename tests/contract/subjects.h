@@ -19,6 +19,9 @@ std::vector<PlanRequest> candidates(const Problem& problem, Range range = Range:
 // QRJIT_TEST_ALL_CANDIDATES asks for all, and QRJIT_TEST_SHAPES replaces the list of shapes.
 const std::vector<PlanRequest>& subjects();
 
+// Whether the tests' device has the template that a line of a shape list names. Only wide needs Hopper.
+bool can_run(const std::string& text);
+
 // The plan of a line of a shape list, on the tests' device.
 Plan plan_of(const std::string& text);
 
