@@ -68,16 +68,6 @@ bool adds_only_options(const Config& partial, Config config) {
   return config == partial;
 }
 
-void add_named_options(const Template& entry, const Problem& problem, const Config& partial,
-                       std::vector<Config>& configs) {
-  if (entry.untried_options == nullptr || partial.params.empty()) return;
-  for (Config& config : configs) {
-    for (const std::string& key : entry.untried_options(problem, config)) {
-      if (partial.params.contains(key)) config.params[key] = partial.get(key) != 0 ? 1 : 0;
-    }
-  }
-}
-
 // The configurations offered for this batch size that agree with `partial`: only that one if it is
 // complete. Never empty.
 std::vector<Config> offered_configs(const Problem& problem, const Gpu& gpu, const Config& partial) {
@@ -86,9 +76,7 @@ std::vector<Config> offered_configs(const Problem& problem, const Gpu& gpu, cons
     if (!partial.name.empty() && &entry != &find_template(partial.name)) continue;
     if (!is_meant_for(entry, problem)) continue;
     if (problem.size_class && !entry.has_size_classes) continue;
-    const Problem part = largest_of_class(configured_part(problem));
-    std::vector<Config> own = entry.configs(part, gpu);
-    add_named_options(entry, part, partial, own);
+    const std::vector<Config> own = entry.configs(largest_of_class(configured_part(problem)), gpu);
     configs.insert(configs.end(), own.begin(), own.end());
   }
   if (configs.empty()) {

@@ -28,9 +28,6 @@ struct Template {
   std::optional<double> (*q_microseconds)(const Problem&, const Gpu&, const Config&) = nullptr;
   // If it has no kernels for the full range, what the configuration of its twin starts from (row_guard.h).
   std::optional<Config> twin;
-  // Parameters that can be added to a setting with a value of 1, and have run only on the simulator. A plan
-  // gets one only by naming it. May be null.
-  std::vector<std::string> (*untried_options)(const Problem&, const Config&) = nullptr;
 };
 
 Template registers_template();

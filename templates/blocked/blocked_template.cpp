@@ -4,8 +4,6 @@
 //   team         Blocks of threads that work on one matrix. An SM holds one.
 //   ahead        1 to make a block's panels beside the last block's far update.
 //   tsqr         1 to make the only panel of an FP32 matrix by TSQR, which needs no FP64. Otherwise left out.
-//   condition    1 to condition an FP32 panel that one pass cannot take (pieces/conditioning.h). On request.
-//   steps        1 to leave matrices whose rows fall by a step to a twin. See minds_steps().
 //
 // Complex matrices must be column-major, and come from the general template, which sees to that.
 
@@ -34,16 +32,13 @@ constexpr int kWidestFullRange = 32;
 
 int parts_of(const Problem& problem) { return problem.complex ? 2 : 1; }
 
-// A guarded schedule's twin gets narrower panels. One that takes steps applies them one at a time.
+// A guarded schedule's twin applies narrow panels, one at a time.
 BlockedGeometry geometry_of(const Problem& problem, const Gpu& gpu, Config config, Work work,
                             bool keeps_panels = false) {
-  const int widest = kWidestFullRange / parts_of(problem);
-  const bool is_twin = problem.rows == Rows::kMarked;
-  if (is_twin && config.get("panel_width") > widest) {
-    config.params["panel_width"] = widest;
-    config.params["panels"] = std::min(4, 2 * config.get("panels"));
+  if (problem.rows == Rows::kMarked) {
+    config.params["panel_width"] = std::min(config.get("panel_width"), kWidestFullRange / parts_of(problem));
+    config.params["panels"] = 1;
   }
-  if (is_twin && minds_steps(gpu, config)) config.params["panels"] = 1;
   return {problem, gpu, config, work, keeps_panels};
 }
 
@@ -98,12 +93,6 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   return configs;
 }
 
-std::vector<std::string> untried_options(const Problem& problem, const Config& config) {
-  if (takes_reflectors(problem) || config.get("tsqr") != 0) return {};
-  if (problem.complex || problem.scalar != Scalar::kF32) return {"steps"};
-  return {"condition", "steps"};
-}
-
 double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
   return blocked_microseconds(problem, gpu, BlockedGeometry(problem, gpu, config, work_of(problem)));
 }
@@ -140,8 +129,7 @@ Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeomet
   if (geometry.starts_with_tsqr) {
     add_kernel("_tsqr", factor_by_tsqr);
   } else {
-    add_kernel(shape.conditions ? "_conditions" : "",
-               shape.work == Work::kFactor ? factor_blocked : reflect_blocked);
+    add_kernel("", shape.work == Work::kFactor ? factor_blocked : reflect_blocked);
   }
   for (int64_t first = 0; first < problem.batch; first += geometry.teams) {
     Launch launch{
@@ -211,8 +199,7 @@ Template blocked_template() {
           .configs = configs,
           .estimate_microseconds = estimate,
           .schedule = schedule,
-          .qr_schedule = qr_schedule,
-          .untried_options = untried_options};
+          .qr_schedule = qr_schedule};
 }
 
 }  // namespace qrjit::templates

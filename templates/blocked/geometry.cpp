@@ -23,6 +23,7 @@ BlockedShape::BlockedShape(const Problem& problem, const Gpu& gpu, int panel_col
       block_panels(block_panels),
       is_one_panel(problem.operation != Operation::kOrmqr && problem.n <= panel_columns),
       is_forward(work == Work::kFactor || (problem.operation == Operation::kOrmqr && problem.transpose)),
+      conditions(work == Work::kFactor && element == Type::kF32 && parts == 1),
       smem_bytes(gpu.smem_bytes_per_block),
       update_buffers(std::max(2, buffers(kGroupColumns * width, smem_bytes / 2, 4))),
       ring_buffers(std::min(8, (smem_bytes - kSpareSmemBytes -
@@ -50,14 +51,12 @@ BlockedGeometry::BlockedGeometry(const Problem& problem, const Gpu& gpu, const C
       teams(std::clamp<int64_t>(gpu.sm_count / team, 1, batch)),
       looks_ahead(work == BlockedShape::Work::kFactor && config.params.at("ahead") != 0),
       starts_with_tsqr(config.get("tsqr") != 0),
-      shuns_steps(minds_steps(gpu, config) && !shape.is_one_panel &&
-                  shape.panel_columns * shape.block_panels > kLapackBlock),
+      shuns_steps(!shape.is_one_panel && shape.panel_columns * shape.block_panels > kLapackBlock),
       reflectors(reflector_count(problem)),
       panels(ceil_div(reflectors, shape.panel_columns)),
       blocks(ceil_div(panels, shape.block_panels)),
       padded_rows(round_up(rows, shape.width) + shape.product_rows()) {
   using Work = BlockedShape::Work;
-  shape.conditions = work == Work::kFactor && config.get("condition") != 0;
   keeps_panels = keeps_panels || work == Work::kReflectStored;
   const bool last_is_needed =
       keeps_panels || work != Work::kFactor || problem.n > panels * shape.panel_columns;

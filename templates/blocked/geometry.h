@@ -45,17 +45,11 @@ struct BlockedShape {
   int block_panels;
   bool is_one_panel;  // Then nothing is published, and nothing updated.
   bool is_forward;    // Whether panels are applied first to last.
+  bool conditions;    // Whether a panel that one pass cannot take may be conditioned.
   int smem_bytes;
   int update_buffers;
   int ring_buffers;
-  bool conditions = false;  // Whether a panel that one pass cannot take may be conditioned.
 };
-
-// Whether matrices whose rows fall by a step go to a twin. No GPU has run that, so on Hopper it is on
-// request.
-inline bool minds_steps(const Gpu& gpu, const Config& config) {
-  return gpu.isa != Isa::kHopper || config.get("steps") != 0;
-}
 
 // One launch's sizes, and its workspace.
 struct BlockedGeometry {

@@ -46,11 +46,6 @@ double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
   return way_of(config).estimate_microseconds(first_part(problem), gpu, config);
 }
 
-std::vector<std::string> untried_options(const Problem& problem, const Config& config) {
-  if (!config.params.contains("team")) return {};
-  return blocked_template().untried_options(first_part(problem), config);
-}
-
 Schedule part_schedule(const Problem& part, const Gpu& gpu, const Config& config) {
   return way_of(config).schedule(part, gpu, config);
 }
@@ -78,11 +73,7 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
 }  // namespace
 
 Template general_template() {
-  return {.name = "general",
-          .configs = configs,
-          .estimate_microseconds = estimate,
-          .schedule = schedule,
-          .untried_options = untried_options};
+  return {.name = "general", .configs = configs, .estimate_microseconds = estimate, .schedule = schedule};
 }
 
 }  // namespace qrjit::templates

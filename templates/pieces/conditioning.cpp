@@ -26,9 +26,7 @@ Value scrambled(const Value& index) {
 }  // namespace
 
 Conditioning::Conditioning(Kernel& k, const GramPass& pass, const std::optional<StoredTile>& kept)
-    : k_(k), pass_(pass), kept_(kept) {
-  if (kept) stage_.emplace(k, int{kFirst});
-}
+    : k_(k), pass_(pass), kept_(kept), stage_(k, int{kFirst}) {}
 
 // A zero column gets a square of 1, and stays zero.
 Value Conditioning::run(const GramPass::Inputs& inputs,
@@ -54,10 +52,10 @@ Value Conditioning::run(const GramPass::Inputs& inputs,
 }
 
 Value Conditioning::advance(const Value& stands, const Value& is_wanted) const {
-  if (!stage_) return false;
+  if (!kept_) return false;
   const Value was_due = is_due();
   const Value starts = is_at(kFirst) & is_wanted & !stands;
-  stage_->set(
+  stage_.set(
       where(starts, int{kDue},
             where(is_made() | (was_due & stands), k_.constant(Type::kI32, int{kMade}), int{kForgone})));
   return was_due | starts;

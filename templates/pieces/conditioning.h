@@ -35,12 +35,12 @@ class Conditioning {
 
  private:
   enum Stage { kFirst, kDue, kMade, kForgone };
-  Value is_at(Stage stage) const { return stage_ ? **stage_ == int{stage} : Value(false); }
+  Value is_at(Stage stage) const { return kept_ ? *stage_ == int{stage} : Value(false); }
 
   Kernel& k_;
   const GramPass& pass_;
   std::optional<StoredTile> kept_;
-  std::optional<Variable> stage_;  // Only with `kept_`: even an unused variable reorders a kernel's code.
+  Variable stage_;
 };
 
 // FP32 rows of a panel in FP64. If it `applies`, each entry grows by under an eighth of its last place, and

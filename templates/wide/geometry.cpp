@@ -18,7 +18,6 @@ int running_teams(const Gpu& gpu, int team) {
 WideGeometry::WideGeometry(const Problem& problem, const Gpu& gpu, const Config& config)
     : team(config.params.at("team")),
       is_cooperative(team > kMaxCluster),
-      conditions(config.get("condition") != 0),
       row_tiles(ceil_div(problem.m, kWidth)),
       strips(ceil_div(problem.n, kWidth)),
       panels(std::min(row_tiles, strips)),

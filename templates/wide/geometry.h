@@ -17,7 +17,7 @@ struct WideGeometry {
   static constexpr int kCounterWords = 8;
   // The largest reduction is the Gram matrix's.
   static constexpr int kBoxWords = 21 * 256;
-  // A team's own global memory: the top of its panel, its next ticket, any mailroom's boxes, and any triangle
+  // A team's own global memory: the top of its panel, its next ticket, any mailroom's boxes, and the triangle
   // that Conditioning keeps.
   static constexpr int kTicketWord = kTileElements;
   static constexpr int kFirstBoxWord = kTicketWord + 32;
@@ -32,13 +32,12 @@ struct WideGeometry {
   }
   int64_t published_tiles() const { return first_tile_of(published_panels, row_tiles); }
   int triangle_word() const { return kFirstBoxWord + (is_cooperative ? (team + 1) * kBoxWords : 0); }
-  int team_words() const { return triangle_word() + (conditions ? 2 * kTileElements : 0); }
+  int team_words() const { return triangle_word() + 2 * kTileElements; }
   // How many matrices take turns at the tickets, for `depth` strips of each to be under way together.
   int64_t window(int64_t batch, int64_t depth = 1) const;
 
   int team;
   bool is_cooperative;  // Whether a team is too large for a cluster.
-  bool conditions;
   int64_t row_tiles;
   int64_t strips;
   int64_t panels;

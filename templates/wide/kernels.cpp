@@ -80,8 +80,12 @@ void factor_wide_strips(const WideWorker& worker) {
   worker.run([&](const WideTask& task, const Value& published) {
     sync_block(k);
     WideStrip strip;
-    for (int slot = 0; slot < worker.launch.geometry.slots; ++slot)
-      strip.emplace_back(load(worker.arrived(worker.tile_in(slot)).t(), worker.layout));
+    // Otherwise the offsets that the panel also needs are kept through the updates.
+    const Value first_row = pinned(k.constant(Type::kI32, 0)) * kWidth;
+    for (int slot = 0; slot < worker.launch.geometry.slots; ++slot) {
+      const StoredTile tile = worker.arrived(worker.tile_in(slot)).slice(kRows, first_row, kWidth);
+      strip.emplace_back(load(tile.t(), worker.layout));
+    }
     {
       const SharedScope scope(k);
       const WideUpdate update(worker, task, min(task.strip, panels_of(worker, task)), published);

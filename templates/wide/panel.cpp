@@ -27,10 +27,8 @@ WideGram overlapping_gram(const WideWorker& worker) {
   return WideGram(worker);
 }
 
-std::optional<StoredTile> kept_triangle(const WideWorker& worker) {
-  const WideGeometry& geometry = worker.launch.geometry;
-  if (!geometry.conditions) return std::nullopt;
-  return StoredTile((worker.team_words() + geometry.triangle_word()).as(Type::kF64), kWidth, kWidth);
+StoredTile kept_triangle(const WideWorker& worker) {
+  return {(worker.team_words() + worker.launch.geometry.triangle_word()).as(Type::kF64), kWidth, kWidth};
 }
 
 }  // namespace
@@ -171,7 +169,7 @@ class WidePanel::Passes {
     k_.if_then(holds_top_ & (group_.index() == 0), [&] {
       const StoredTile in_h = worker_.leaving(first_tile_);
       for_restored_columns(
-          load(in_h, worker_.layout), kept_triangle(worker_).value(), [&](const Value& first, const Tile& r) {
+          load(in_h, worker_.layout), kept_triangle(worker_), [&](const Value& first, const Tile& r) {
             const StoredTile part = in_h.slice(kColumns, first, r.size(kColumns));
             const Tile is_r = row_index(k_, r.layout()) <= column_index(k_, r.layout()) + first;
             store(part, where(is_r, r, load(part, r.layout())));

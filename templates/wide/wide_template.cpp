@@ -2,8 +2,6 @@
 //   panel_width  Always 64.
 //   team         Blocks that hold a strip, one on an SM. Up to 16 are a cluster, and more need a
 //                cooperative launch.
-//   condition    1 to condition a panel that one pass cannot take (pieces/conditioning.h). On request.
-//   steps        1 to leave matrices whose rows fall by a step to the twin (compose/row_guard.h). On request.
 
 #include "templates/compose/compositions.h"
 #include "templates/pieces/matrix_view.h"
@@ -44,12 +42,10 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   return configs;
 }
 
-std::vector<std::string> untried_options(const Problem&, const Config&) { return {"condition", "steps"}; }
-
 KernelSource kernel_of(const WideLaunch& launch) {
   return {.name = kernel_name(launch.forms_q ? "after_qr_wide" : "wide", launch.problem, Sizes::kAny) +
                   "_team" + std::to_string(launch.geometry.team) + "_slots" +
-                  std::to_string(launch.geometry.slots) + (launch.geometry.conditions ? "_conditions" : ""),
+                  std::to_string(launch.geometry.slots),
           .isa = Isa::kHopper,
           .threads = 32 * WideGeometry::kGroups * WideGeometry::kGroupWarps,
           .smem_bytes = kSmemBytes,
@@ -74,7 +70,7 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
   std::vector<WideLaunch> passes = {{problem, geometry}};
   if (problem.operation == Operation::kQr && problem.q_columns() > 0)
     passes.push_back({problem, geometry, true});
-  Schedule schedule{.halves = Halves::kByNorm, .shuns_steps = config.get("steps") != 0};
+  Schedule schedule{.halves = Halves::kByNorm, .shuns_steps = true};
   for (const WideLaunch& pass : passes) schedule.kernels.push_back(kernel_of(pass));
 
   const int64_t per_launch = matrices_per_launch(problem, geometry);
@@ -120,8 +116,7 @@ Template wide_template() {
           .has_size_classes = true,
           .q_microseconds = wide_q_microseconds,
           // Strip narrows a twin, so teams that could hold 32 columns leave it registers to spare.
-          .twin = Config{"strip", {{"panel_width", 32}}},
-          .untried_options = untried_options};
+          .twin = Config{"strip", {{"panel_width", 32}}}};
 }
 
 }  // namespace qrjit::templates

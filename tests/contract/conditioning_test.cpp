@@ -1,10 +1,10 @@
-// Panels with dependent columns, which wide and blocked condition on request.
+// Panels with dependent columns, which wide and blocked condition.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "runtime/planning/config_text.h"
+#include "runtime/verify/reference_qr.h"
 #include "tests/contract/hard_inputs.h"
 #include "tests/contract/job.h"
 #include "tests/contract/passes.h"
@@ -13,18 +13,12 @@
 namespace qrjit::contract {
 namespace {
 
-std::vector<PlanRequest> conditioning(const std::vector<std::string>& texts) {
+std::vector<PlanRequest> runnable(const std::vector<std::string>& texts) {
   std::vector<PlanRequest> requests;
   for (const std::string& text : texts) {
-    if (can_run(text)) requests.push_back(parse_request(text + ",condition=1"));
+    if (can_run(text)) requests.push_back(parse_request(text));
   }
   return requests;
-}
-
-Plan without_it(const Plan& plan) {
-  templates::Config config = runtime::parse_config(plan.info().config);
-  config.params.erase("condition");
-  return {device(), plan.problem(), {.config = runtime::format_config(config)}};
 }
 
 Matrix twice_each(const Problem& problem, Family family = Family::kDense) {
@@ -33,14 +27,8 @@ Matrix twice_each(const Problem& problem, Family family = Family::kDense) {
                  [&](int64_t i, int64_t j, double) { return a(i, j / 2); });
 }
 
-// Too few rows have anything in them, in an order that is not triangular.
-Matrix singular_pattern(const Problem& problem) {
-  return changed(family_input(problem, {Family::kDense, 0, 1}), "singular pattern",
-                 [&](int64_t i, int64_t j, double x) { return i == problem.m - 1 - j / 2 ? x : 0; });
-}
-
 TEST(Conditioning, LeavesOnePassHoweverManyColumnsDependOnOthers) {
-  const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3,condition=1");
+  const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3");
   const Problem& problem = plan.problem();
   const Matrix dense = with_repeats(problem, 0);
   EXPECT_EQ(passes_for(plan, dense), (Passes{1, 0}));
@@ -56,21 +44,9 @@ TEST(Conditioning, LeavesOnePassHoweverManyColumnsDependOnOthers) {
   EXPECT_EQ(passes_for(plan, singular_pattern(problem)), (Passes{0, 3}));
 }
 
-TEST(Conditioning, ChangesNoBitOfAMatrixThatDoesNotNeedIt) {
-  const auto requests = conditioning(
-      {"2x200x100 config=wide:team=2", "2x300x70 config=blocked:panel_width=32,panels=2,team=3"});
-  for_each_plan(requests, [](const Plan& plan, size_t) {
-    const std::vector inputs = {with_repeats(plan.problem(), 0), with_repeats(plan.problem(), 1)};
-    const std::vector<Factored> with = factor(plan, inputs);
-    const std::vector<Factored> without = factor(without_it(plan), inputs);
-    EXPECT_TRUE(with[0].same_bits(without[0]));
-    EXPECT_FALSE(with[1].same_bits(without[1]));
-  });
-}
-
 // Here a pass would be lost on it.
 TEST(Conditioning, IsLeftOutWhereRowsFallSteeplyWithinTheTop) {
-  const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3,condition=1");
+  const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3");
   const Matrix a = changed(with_repeats(plan.problem(), 0), "a step",
                            [](int64_t i, int64_t, double x) { return i < 9 ? x : x * 1e-30; });
   EXPECT_EQ(passes_for(plan, a), (Passes{2, 0}));
@@ -79,10 +55,10 @@ TEST(Conditioning, IsLeftOutWhereRowsFallSteeplyWithinTheTop) {
 // With ragged edges, both orders, columns beyond the last row, and later panels that need V and T.
 TEST(Conditioning, KeepsTheContractOnHardInputs) {
   const auto requests =
-      conditioning({"4x200x100 config=wide:team=1", "4x140x150 in=col out=row config=wide:team=2",
-                    "4x330x13 in=col out=row config=blocked:panel_width=16,team=3",
-                    "4x400x61 config=blocked:panel_width=64,team=3",
-                    "4x230x100 config=blocked:panel_width=32,panels=1,ahead=1,team=33"});
+      runnable({"4x200x100 config=wide:team=1", "4x140x150 in=col out=row config=wide:team=2",
+                "4x330x13 in=col out=row config=blocked:panel_width=16,team=3",
+                "4x400x61 config=blocked:panel_width=64,team=3",
+                "4x230x100 config=blocked:panel_width=32,panels=1,ahead=1,team=33"});
   for_each_plan(requests, [](const Plan& plan, size_t index) {
     const Problem& problem = plan.problem();
     std::vector<Matrix> inputs = {
@@ -95,9 +71,9 @@ TEST(Conditioning, KeepsTheContractOnHardInputs) {
 }
 
 // Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn. The others'
-// reflectors are well determined, and so are the same with it or without.
+// reflectors are well determined, and so are LAPACK's.
 TEST(Conditioning, KeepsTheReflectorsTheirSignsAndZeroTails) {
-  const auto requests = conditioning(
+  const auto requests = runnable(
       {"2x200x70 in=col config=wide:team=2", "2x300x20 in=col config=blocked:panel_width=32,team=3"});
   for_each_plan(requests, [](const Plan& plan, size_t) {
     const Matrix a = changed(with_repeats(plan.problem(), 4), "tails", [](int64_t i, int64_t j, double x) {
@@ -112,20 +88,23 @@ TEST(Conditioning, KeepsTheReflectorsTheirSignsAndZeroTails) {
     EXPECT_EQ(ours.tau[10], 0);
     EXPECT_EQ(ours.tau[12], 0);
 
-    const Factored other = factor(without_it(plan), {a})[0];
-    EXPECT_THAT(ours.tau, testing::Pointwise(testing::DoubleNear(1e-3), other.tau));
-    EXPECT_THAT(ours.h.values, testing::Pointwise(testing::DoubleNear(1e-2), other.h.values));
-    for (int64_t j = 0; j < a.n; ++j) EXPECT_EQ(ours.h(j, j) > 0, other.h(j, j) > 0) << j;
+    Matrix h = changed(a, "", [](int64_t, int64_t, double x) { return static_cast<float>(x); });
+    std::vector<double> tau(a.n);
+    verify::reference_geqrf(verify::Algorithm::kUnblocked,
+                            verify::View<double>{h.values.data(), a.m, a.n, 1, a.m}, tau.data(), 1);
+    EXPECT_THAT(ours.tau, testing::Pointwise(testing::DoubleNear(1e-3), tau));
+    EXPECT_THAT(ours.h.values, testing::Pointwise(testing::DoubleNear(1e-2), h.values));
+    for (int64_t j = 0; j < a.n; ++j) EXPECT_EQ(ours.h(j, j) > 0, h(j, j) > 0) << j;
   });
 }
 
 TEST(Conditioning, ServesEveryOperationThatFactors) {
   for (const PlanRequest& request :
-       conditioning({"1x200x150 op=qr positive=1 config=wide:team=2",
-                     "1x2100x70 op=qr mode=r range=column config=wide:team=32",
-                     "1x700x16 op=qr positive=1 config=blocked:panel_width=16,team=3",
-                     "1x200x70 op=qr positive=1 config=blocked:panel_width=32,panels=2,team=132",
-                     "1x300x20 op=lstsq config=blocked:panel_width=32,team=3"})) {
+       runnable({"1x200x150 op=qr positive=1 config=wide:team=2",
+                 "1x2100x70 op=qr mode=r range=column config=wide:team=32",
+                 "1x700x16 op=qr positive=1 config=blocked:panel_width=16,team=3",
+                 "1x200x70 op=qr positive=1 config=blocked:panel_width=32,panels=2,team=132",
+                 "1x300x20 op=lstsq config=blocked:panel_width=32,team=3"})) {
     Job job(request.problem);
     job.set_input(0, with_repeats({.m = request.problem.m, .n = request.problem.n}, 16));
     EXPECT_EQ(job.run(request.options).failure(), "") << format_request(request);

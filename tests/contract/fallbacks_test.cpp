@@ -79,20 +79,16 @@ TEST(Fallbacks, GramPanelsMayEndWithColumnsThatNeedNoReflection) {
   });
 }
 
-// One repeat takes a second pass, and more take the column loop.
+// Conditioning cannot help these. Each pass gets as many columns further as rows are filled, and under 14 the
+// loop takes over.
 TEST(Fallbacks, WideFinishesPanelsOfManyDependentColumnsOneColumnAtATime) {
   const auto requests = parse({"6x200x100 range=column config=wide:team=1",
                                "6x140x150 in=col out=row range=column config=wide:team=2"});
   for_each_plan(requests, [](const Plan& plan, size_t) {
-    const Matrix stubborn = with_repeats(plan.problem(), 16);
-    const auto with_gap = [&](int64_t gap) {
-      return changed(family_input(plan.problem(), {Family::kDense, 0, 1}), "gap of " + std::to_string(gap),
-                     [&](int64_t i, int64_t j, double x) {
-                       return j == 2 || j == 3 || j == 3 + gap ? stubborn(i, 0) + x * 0x1p-14 : x;
-                     });
-    };
-    expect_contract(plan, {stubborn, with_gap(13), with_gap(14), with_repeats(plan.problem(), 1),
-                           changed(stubborn, "ones", [](int64_t, int64_t, double) { return 1; }),
+    const Problem& problem = plan.problem();
+    const Matrix stubborn = with_few_rows(problem, 3, 12);
+    expect_contract(plan, {stubborn, with_few_rows(problem, 1), with_few_rows(problem, 13),
+                           with_few_rows(problem, 14), singular_pattern(problem),
                            changed(stubborn, "extreme columns", [](int64_t, int64_t j, double x) {
                              return std::ldexp(x, j % 2 == 0 ? 120 : -120);
                            })});
@@ -101,18 +97,20 @@ TEST(Fallbacks, WideFinishesPanelsOfManyDependentColumnsOneColumnAtATime) {
 
 // Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn. The same goes for
 // column 14, but for a tail whose inverse FP32 cannot hold.
-TEST(Fallbacks, WidesColumnLoopTellsAZeroTailFromATinyOne) {
+TEST(Fallbacks, WideTellsAZeroTailFromATinyOne) {
   const Plan plan = plan_of("1x200x70 range=column config=wide:team=2");
-  const Matrix a = changed(with_repeats(plan.problem(), 4), "tails", [](int64_t i, int64_t j, double x) {
-    if (j == 14) return i == 12 ? 0x1p13 : i == 150 ? 0x1p-140 : 0;
-    return j == 10 || (j == 12 && i != 12) || (j < 14 && j != 12 && (i == 12 || i == 150)) ? 0 : x;
-  });
-  const Factored result = factor(plan, {a})[0];
-  EXPECT_EQ(result.failure, "");
-  EXPECT_EQ(result.tau[10], 0);
-  EXPECT_EQ(result.tau[12], 0);
-  EXPECT_EQ(result.tau[14], 1);
-  EXPECT_EQ(std::abs(result.h(150, 14)), 1);
+  for (const Matrix& dependent : {with_repeats(plan.problem(), 4), with_few_rows(plan.problem(), 2, 9)}) {
+    const Matrix a = changed(dependent, dependent.name, [](int64_t i, int64_t j, double x) {
+      if (j == 14) return i == 12 ? 0x1p13 : i == 150 ? 0x1p-140 : 0;
+      return j == 10 || (j == 12 && i != 12) || (j < 14 && j != 12 && (i == 12 || i == 150)) ? 0 : x;
+    });
+    const Factored result = factor(plan, {a})[0];
+    EXPECT_EQ(result.failure, "") << a.name;
+    EXPECT_EQ(result.tau[10], 0) << a.name;
+    EXPECT_EQ(result.tau[12], 0) << a.name;
+    EXPECT_EQ(result.tau[14], 1) << a.name;
+    EXPECT_FLOAT_EQ(std::abs(result.h(150, 14)), 1) << a.name;
+  }
 }
 
 // The first `heavy` rows are 2^octaves times the rest, and the last `zero` rows are zero.
@@ -155,7 +153,10 @@ TEST(Fallbacks, SteeplyGradedRowsFareAsInLapack) {
 TEST(Fallbacks, WideKeepsLighterRowsInHalves) {
   const std::string request = "2x1100x130 config=wide:team=3";
   const Problem problem = parse_request(request).problem;
-  const std::vector inputs = {with_light_rows(problem, 16, 9, 0), with_light_rows(problem, 27, 9, 0)};
+  const Matrix falling =
+      changed(normal(problem, 16), "rows that fall by 2^16 without a step",
+              [](int64_t i, int64_t, double x) { return x / std::exp2(std::min(i / 16.0, 16.0)); });
+  const std::vector inputs = {falling, with_light_rows(problem, 27, 9, 0)};
   const std::vector<Factored> guarded = factor(plan_of(request), inputs);
   const std::vector<Factored> column = factor(plan_of(request + " range=column"), inputs);
   EXPECT_TRUE(guarded[0].same_bits(column[0]));
@@ -176,23 +177,6 @@ TEST(Fallbacks, OnlyMatricesWithLightRowsTakeTheFullRange) {
   EXPECT_NE(column[1].failure, "");
 }
 
-TEST(Fallbacks, UntriedOptionsAreInNoPlanThatDoesNotNameThem) {
-  const auto has_one = testing::AnyOf(testing::HasSubstr("condition"), testing::HasSubstr("steps"));
-  const auto config_of = [](const PlanRequest& request) {
-    return describe_plan(find_gpu("H100"), request.problem, request.options).config;
-  };
-  for (const PlanRequest& request :
-       parse({"1x2048", "1x1000000x64", "1x8192 type=f64", "1x2048 config=wide:team=16"})) {
-    EXPECT_THAT(config_of(request), testing::Not(has_one));
-    for (const PlanRequest& candidate : candidates(request.problem, Range::kDefault))
-      EXPECT_THAT(candidate.options.config, testing::Not(has_one));
-  }
-  EXPECT_EQ(config_of(parse_request("1x2048 config=wide:steps=1,team=16")),
-            "wide:panel_width=64,steps=1,team=16");
-  EXPECT_THROW(config_of(parse_request("1x2048 config=wide:steps=2")), Error);
-  EXPECT_THROW(config_of(parse_request("1x8192 type=f64 config=blocked:condition=1")), Error);
-}
-
 // The cache finds a kernel by its name and its launch geometry.
 TEST(Fallbacks, KernelsWithOneKeyHaveOneCode) {
   std::map<std::string, std::string> seen;
@@ -202,10 +186,9 @@ TEST(Fallbacks, KernelsWithOneKeyHaveOneCode) {
               "1x400x200 config=blocked:panel_width=32,panels=2 range=column",
               "2x999x3000 in=row,4000 config=blocked:panel_width=32,panels=2,ahead=1 range=column",
               "1x400x200 type=f64 config=blocked:panel_width=32,panels=1",
-              "1x400x200 type=f64 config=blocked:panel_width=32,panels=2,steps=1",
+              "1x400x200 type=f64 config=blocked:panel_width=32,panels=2",
+              "1x400x200 range=full config=blocked:panel_width=32,panels=1",
               "1x400x200 range=full config=blocked:panel_width=32,panels=2",
-              "1x400x200 range=full config=blocked:panel_width=32,panels=2,steps=1",
-              "1x300x9 config=blocked:condition=1", "1x200 range=column config=wide:team=1,condition=1",
               "1x200 range=column config=wide:team=1", "999x131x70 range=column config=wide:team=1",
               "5x40 config=strip:warps=1,panel_width=16",
               "5000x40 in=row,41 config=strip:warps=1,panel_width=16", "1x20 config=registers:fold=0",

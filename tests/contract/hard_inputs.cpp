@@ -207,6 +207,17 @@ Matrix with_repeats(const Problem& problem, int count, Family family) {
   return a;
 }
 
+Matrix with_few_rows(const Problem& problem, int64_t rows, int64_t columns) {
+  return changed(
+      family_input(problem, {Family::kDense, 0, 1}), std::to_string(rows) + " filled rows",
+      [&](int64_t i, int64_t j, double x) { return j >= columns || i >= problem.m - rows ? x : 0; });
+}
+
+Matrix singular_pattern(const Problem& problem) {
+  return changed(family_input(problem, {Family::kDense, 0, 1}), "singular pattern",
+                 [&](int64_t i, int64_t j, double x) { return i == problem.m - 1 - j / 2 ? x : 0; });
+}
+
 Matrix changed(Matrix a, const std::string& name,
                const std::function<double(int64_t, int64_t, double)>& entry) {
   for (int64_t j = 0; j < a.n; ++j) {

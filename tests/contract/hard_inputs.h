@@ -22,6 +22,11 @@ Matrix tiny_tail(const Problem& problem, uint64_t seed);
 // In every 32 columns, the first `count` odd ones nearly repeat the one before. Each costs a Gram pass.
 Matrix with_repeats(const Problem& problem, int count, Family family = Family::kDense);
 
+// Singular by their zeros alone, in an order that is not triangular. In the first, the leading `columns` have
+// only their last `rows` filled. In the second, each pair of columns has one row.
+Matrix with_few_rows(const Problem& problem, int64_t rows, int64_t columns = INT64_MAX);
+Matrix singular_pattern(const Problem& problem);
+
 // `entry` gets each entry's row, column and value.
 Matrix changed(Matrix a, const std::string& name,
                const std::function<double(int64_t, int64_t, double)>& entry);

@@ -33,10 +33,11 @@ TEST(Steps, KeepTheRowLimitInEveryType) {
       {"1x400x130 op=qr config=blocked:panel_width=64,panels=2,team=132", 14},
       {"1x400x130 range=full" + blocked, 30},
       {"1x400x130 type=f64 op=qr" + blocked, 30},
+      {"1x400x130 type=f64 portable=1" + blocked, 30},
       {"1x400x130 type=c128 config=general:panel_width=16,panels=4,team=132", 30}};
   for (const auto& [text, octaves] : cases) {
     if (!can_run(text)) continue;
-    const PlanRequest request = parse_request(text + ",steps=1");
+    const PlanRequest request = parse_request(text);
     Job job(request.problem);
     job.set_input(0, with_step(request.problem, octaves < 20 ? 45 : 56, octaves));
     EXPECT_EQ(job.run(request.options).failure(), "") << text;
@@ -48,20 +49,12 @@ TEST(Steps, KeepTheRowLimitInEveryType) {
 // There the limit may be met by luck, but only the twin gives these bits.
 TEST(Steps, TakeOnePanelAtATimeInTheFullRangeToo) {
   const std::string text = "1x400x130 range=full config=blocked:panel_width=32,ahead=0,team=132,";
-  const Plan merged = plan_of(text + "panels=4,steps=1");
+  const Plan merged = plan_of(text + "panels=4");
   const Plan single = plan_of(text + "panels=1");
   for (const int octaves : {30, 4}) {
     const std::vector inputs = {with_step(merged.problem(), 56, octaves)};
     EXPECT_EQ(factor(merged, inputs)[0].same_bits(factor(single, inputs)[0]), octaves == 30) << octaves;
   }
-}
-
-TEST(Steps, NeedNoAskingWithoutHoppersInstructions) {
-  const PlanRequest request =
-      parse_request("1x400x130 type=f64 portable=1 config=blocked:panel_width=32,panels=4,team=132");
-  Job job(request.problem);
-  job.set_input(0, with_step(request.problem, 56, 30));
-  EXPECT_EQ(job.run(request.options).failure(), "");
 }
 
 // The last three have too small a step, one too far down, and one to zero.
@@ -71,7 +64,7 @@ TEST(Steps, AloneTakeTheTwinInPlaceToo) {
         "6x400x130 in=col config=blocked:panel_width=64,panels=2,team=22",
         "6x400x130 in=col type=f64 config=blocked:panel_width=32,panels=2,team=22"}) {
     if (!can_run(text)) continue;
-    const auto [problem, options, listed] = parse_request(text + ",steps=1");
+    const auto [problem, options, listed] = parse_request(text);
     const double tiny = problem.scalar == Scalar::kF32 ? 1e-25 : 1e-250;
     const std::vector inputs = {
         changed(with_step(problem, 41, 6), "tiny", [&](int64_t, int64_t, double x) { return x * tiny; }),
