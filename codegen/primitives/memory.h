@@ -33,6 +33,10 @@ class Pointer {
   Type element_ = Type::kF32;
 };
 
+inline Pointer where(const Value& condition, const Pointer& if_true, const Pointer& if_false) {
+  return {where(condition, if_true.address(), if_false.address()), if_true.element()};
+}
+
 Pointer pointer_parameter(Kernel& k, const std::string& name, Type element);
 
 // Room for `count` elements in the block's shared memory. See Kernel::allocate_shared().

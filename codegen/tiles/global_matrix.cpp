@@ -19,7 +19,10 @@ void for_runs(const GlobalMatrix& matrix, const Layout& layout, const Place<Valu
   const Axis along = matrix.contiguous_axis;
   Pointer line_start = mine.start;
   int line = 0;
-  for (int i = 0; i < layout.registers(); i += run) {
+  std::vector<int> firsts;
+  for (int i = 0; i < layout.registers(); i += run) firsts.push_back(i);
+  std::ranges::stable_sort(firsts, {}, [&](int i) { return layout.offset(i)[other(along)]; });
+  for (const int i : firsts) {
     const Place<int> offset = layout.offset(i);
     line_start = line_start + matrix.ld * (offset[other(along)] - line);
     line = offset[other(along)];
@@ -31,11 +34,33 @@ void for_runs(const GlobalMatrix& matrix, const Layout& layout, int run, const A
   for_runs(matrix, layout, layout.origin(matrix.start.kernel()), run, access);
 }
 
+Tile load_runs(const GlobalMatrix& from, const Layout& layout, const Place<Value>& origin, int run) {
+  Values entries(layout.registers());
+  for_runs(from, layout, origin, run, [&](int i, const Pointer& entry, const Value& is_inside) {
+    std::ranges::copy(load_if(is_inside, entry, run), entries.begin() + i);
+  });
+  return {layout, entries};
+}
+
+void store_runs(const GlobalMatrix& to, const Tile& tile, const Place<Value>& origin, int run) {
+  const Values& entries = tile.entries();
+  for_runs(to, tile.layout(), origin, run, [&](int i, const Pointer& entry, const Value& is_inside) {
+    store_if(is_inside, entry, Values(entries.begin() + i, entries.begin() + i + run));
+  });
+}
+
 Layout coalesced(const GlobalMatrix& matrix, const StoredTile& tile, int threads, int run) {
   const Axis along = matrix.contiguous_axis;
   if (tile.contiguous_axis() != along) throw InternalError("a copy cannot change the order");
   const Layout layout = Layout::runs(tile.size(other(along)), tile.size(along), threads, run);
   return along == kColumns ? layout : layout.t();
+}
+
+// Whether it is made of whole runs of so many entries, each aligned to its size.
+Value has_runs(const GlobalMatrix& matrix, int run) {
+  const int bytes = size_bytes(matrix.start.element());
+  const Value low_bits = (matrix.start.address().bits_as(Type::kI64) | (matrix.ld * bytes)).to(Type::kI32);
+  return ((low_bits & (run * bytes - 1)) | (matrix.size[matrix.contiguous_axis] % run)) == 0;
 }
 
 // Single entries go a few lines at a time, in a loop: unrolled, they would be most of a copy's code.
@@ -45,18 +70,16 @@ void with_widest_runs(const GlobalMatrix& matrix, const StoredTile& tile, int th
   Kernel& k = tile.kernel();
   const Axis along = matrix.contiguous_axis;
   const Axis across = other(along);
-  const int bytes = size_bytes(tile.element());
-  const int widest = 16 / bytes;
-  const Value low_bits = (matrix.start.address().bits_as(Type::kI64) | (matrix.ld * bytes)).to(Type::kI32);
-  const Value ragged = min(matrix.size[along], tile.size(along)) % widest;
+  const int widest = 16 / size_bytes(tile.element());
   const int lines = std::gcd(tile.size(across), std::max(1, kEntriesAtOnce * threads / tile.size(along)));
-  k.if_else(((low_bits & 15) | ragged) == 0, [&] { with(matrix, tile, widest); },
-            [&] {
-              k.loop(0, k.constant(Type::kI32, tile.size(across)), lines, [&](const Value& first) {
-                with(across == kRows ? matrix.from(first, 0) : matrix.from(0, first),
-                     tile.slice(across, first, lines), 1);
-              });
-            });
+  k.if_else(
+      has_runs(matrix.until(along, tile.size(along)), widest), [&] { with(matrix, tile, widest); },
+      [&] {
+        k.loop(0, k.constant(Type::kI32, tile.size(across)), lines, [&](const Value& first) {
+          with(across == kRows ? matrix.from(first, 0) : matrix.from(0, first),
+               tile.slice(across, first, lines), 1);
+        });
+      });
 }
 
 }  // namespace
@@ -83,18 +106,11 @@ StoredTile GlobalMatrix::buffer_at(const Pointer& memory, int rows, int columns)
 Tile load(const GlobalMatrix& from, const Layout& layout) { return load_runs(from, layout, 1); }
 
 Tile load_runs(const GlobalMatrix& from, const Layout& layout, int run) {
-  Values entries;
-  for_runs(from, layout, run, [&](int, const Pointer& entry, const Value& is_inside) {
-    for (const Value& loaded : load_if(is_inside, entry, run)) entries.push_back(loaded);
-  });
-  return {layout, entries};
+  return load_runs(from, layout, layout.origin(from.start.kernel()), run);
 }
 
 void store_runs(const GlobalMatrix& to, const Tile& tile, int run) {
-  const Values& entries = tile.entries();
-  for_runs(to, tile.layout(), run, [&](int i, const Pointer& entry, const Value& is_inside) {
-    store_if(is_inside, entry, Values(entries.begin() + i, entries.begin() + i + run));
-  });
+  store_runs(to, tile, tile.layout().origin(tile.kernel()), run);
 }
 
 void store(const GlobalMatrix& to, const Tile& tile, const std::optional<Tile>& mask) {
@@ -133,6 +149,59 @@ void copy_entries_async(const StoredTile& to, const GlobalMatrix& from, const Va
     copy_async(to.address({row, column}), from.from(row, column).start,
                {.bytes = size_bytes(to.element()), .has_source = is_there});
   });
+}
+
+Cursor::Cursor(const GlobalMatrix& matrix, const Layout& layout, Axis axis)
+    : first_(std::apply([&](const auto&... place) { return matrix.from(place...); },
+                        layout.origin(matrix.start.kernel()))),
+      layout_(layout),
+      axis_(axis),
+      has_runs_(any_lane(has_runs(matrix, layout.run(matrix.contiguous_axis)))),
+      address_(first_.start.address()),
+      left_(first_.size[axis]) {
+  first_.ld = pinned(first_.ld);
+  first_.size[other(axis)] = pinned(first_.size[other(axis)]);
+}
+
+GlobalMatrix Cursor::mine(int ahead) const {
+  GlobalMatrix result = first_;
+  result.start = {*address_, first_.start.element()};
+  result.size[axis_] = *left_;
+  const int step = ahead * layout_.size(axis_);
+  return axis_ == kRows ? result.from(step, 0) : result.from(0, step);
+}
+
+void Cursor::with_widest_runs(const std::function<void(int)>& body) const {
+  const int run = layout_.run(first_.contiguous_axis);
+  if (run == 1) return body(run);
+  has_runs_.kernel().if_else(
+      has_runs_, [&] { body(run); }, [&] { body(1); });
+}
+
+Tile Cursor::load() const {
+  const TileVariable tile(Tile::filled(has_runs_.kernel(), layout_, first_.start.element(), 0));
+  with_widest_runs([&](int run) { tile.set(load_runs(mine(), layout_, {0, 0}, run)); });
+  return *tile;
+}
+
+void Cursor::store(const Tile& tile) const {
+  with_widest_runs([&](int run) { store_runs(mine(), tile, {0, 0}, run); });
+}
+
+void Cursor::copy_async(const StoredTile& to, int ahead) const {
+  const Place<Value> origin = layout_.origin(to.kernel());
+  with_widest_runs([&](int run) {
+    for_runs(mine(ahead), layout_, {0, 0}, run, [&](int i, const Pointer& entry, const Value& is_inside) {
+      codegen::copy_async(to.address(origin, layout_.offset(i)), entry,
+                          {.bytes = run * size_bytes(to.element()), .has_source = is_inside});
+    });
+  });
+}
+
+void Cursor::advance() const {
+  const GlobalMatrix next = mine(1);
+  address_.set(next.start.address());
+  left_.set(next.size[axis_]);
 }
 
 void prefetch(const GlobalMatrix& matrix, int rows, int columns) {

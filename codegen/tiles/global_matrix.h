@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen/core/kernel.h"
 #include "codegen/tiles/stored_tile.h"
 
 namespace qrjit::codegen {
@@ -44,6 +45,32 @@ void copy(const GlobalMatrix& to, const StoredTile& from, int threads);
 // As that copy_async(), by the whole block, but an entry at a time and in little code. The rows and the
 // columns before `first` read as zero too.
 void copy_entries_async(const StoredTile& to, const GlobalMatrix& from, const Value& first = 0);
+
+// A tile's place as it moves along a matrix, for a loop that takes it straight to and from the registers.
+// Each thread carries its own address, which ptxas would otherwise work out again in every turn.
+class Cursor {
+ public:
+  Cursor(const GlobalMatrix& matrix, const Layout& layout, Axis axis);
+
+  // They have the layout's runs where the device finds that they can, and otherwise go an entry at a time.
+  Tile load() const;
+  void store(const Tile& tile) const;
+  // Of the tile so many further on. Each thread copies its own entries, so it needs no barrier to read them.
+  void copy_async(const StoredTile& to, int ahead) const;
+  // To the next tile.
+  void advance() const;
+
+ private:
+  GlobalMatrix mine(int ahead = 0) const;
+  void with_widest_runs(const std::function<void(int run)>& body) const;
+
+  GlobalMatrix first_;  // From the thread's first entry on.
+  Layout layout_;
+  Axis axis_;
+  Value has_runs_;
+  Variable address_;
+  Variable left_;  // Along the axis.
+};
 
 // Asks for a tile to be brought to the L2 cache, by the whole block.
 void prefetch(const GlobalMatrix& matrix, int rows, int columns);

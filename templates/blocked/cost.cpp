@@ -88,8 +88,7 @@ class Model {
   // Of V'C and C - V Y together, for two tiles of C and one of V.
   double product_microseconds() const {
     const double tiles = width_ * width_ / 4096;
-    // Four panels leave FP64 too few registers.
-    if (shape_.element == Type::kF64) return 0.3 + (shape_.block_panels > 2 ? 7.7 : 3.7) * tiles * fp64_cost_;
+    if (shape_.element == Type::kF64) return 0.3 + 4.2 * tiles * fp64_cost_;
     if (shape_.format != Format::kHalves) return 0.4 + 5.8 * tiles;
     return 0.3 + (has_wgmma_ ? 1.2 : 3) * tiles;
   }

@@ -25,10 +25,12 @@ BlockedShape::BlockedShape(const Problem& problem, const Gpu& gpu, int panel_col
       is_forward(work == Work::kFactor || (problem.operation == Operation::kOrmqr && problem.transpose)),
       conditions(work == Work::kFactor && element == Type::kF32 && parts == 1),
       smem_bytes(gpu.smem_bytes_per_block),
-      update_buffers(std::max(2, buffers(kGroupColumns * width, smem_bytes / 2, 4))),
+      update_buffers(std::max(
+          2, element == Type::kF64 ? block_panels : buffers(kGroupColumns * width, smem_bytes / 2, 4))),
+      bundle_tiles(element == Type::kF64 ? block_panels : 1),
       ring_buffers(std::min(8, (smem_bytes - kSpareSmemBytes -
                                 kGroups * update_buffers * kGroupColumns * width * size_bytes(element)) /
-                                   (tile_elements() * size_bytes(element)))) {}
+                                   (bundle_tiles * tile_elements() * size_bytes(element)))) {}
 
 int BlockedShape::buffers(int elements, int other_bytes, int most) const {
   return std::min(most,
@@ -39,7 +41,7 @@ int BlockedShape::buffers(int elements, int other_bytes, int most) const {
 bool BlockedShape::fits() const {
   const int square_bytes = tile_elements() * size_bytes(Type::kF64);
   return buffers(product_rows() * width, square_bytes, 2) == 2 && 4 * square_bytes <= smem_bytes &&
-         (is_one_panel || ring_buffers > block_panels);
+         (is_one_panel || ring_buffers * bundle_tiles > block_panels);
 }
 
 BlockedGeometry::BlockedGeometry(const Problem& problem, const Gpu& gpu, const Config& config,

@@ -29,6 +29,8 @@ struct BlockedShape {
   int product_rows() const { return std::max(64, 16384 / size_bytes(element) / width); }
   // A block's T and V'V tiles.
   int small_tiles() const { return block_panels * (block_panels + 1) / 2; }
+  // Of the one for its i-th and j-th panels, i <= j.
+  static Value small_tile_number(const Value& i, const Value& j) { return j * (j + 1) / 2 + i; }
   // Job::passes(), Job::passes_before_tsqr() and Job::conditioned().
   int panel_words() const { return conditions ? 3 : 2; }
   // How many buffers of `elements` each warpgroup can have beside `other_bytes`.
@@ -47,7 +49,9 @@ struct BlockedShape {
   bool is_forward;    // Whether panels are applied first to last.
   bool conditions;    // Whether a panel that one pass cannot take may be conditioned.
   int smem_bytes;
+  // A warpgroup's tiles of C or of W in shared memory, and the buffers and their tiles for V.
   int update_buffers;
+  int bundle_tiles;
   int ring_buffers;
 };
 

@@ -50,7 +50,7 @@ Job::Job(Kernel& kernel, const Problem& problem, const BlockedGeometry& geometry
       shape(geometry.shape),
       parameters(Signature(k), problem, geometry, 0),
       group(k, BlockedShape::kGroupWarps),
-      ring_barriers(k, std::max(2, shape.ring_buffers)),
+      ring_barriers(k, std::max(2, shape.ring_buffers), shape.bundle_tiles),
       passes_offset_(geometry.passes_offset),
       matrix_(k.block() / parameters.team),
       state_(parameters.states + matrix_ * parameters.state_words) {}
@@ -122,7 +122,8 @@ StoredTile Job::v(const Value& panel, const Value& row, int rows) const {
 StoredTile Job::small_tile(const Value& block, const Value& i, const Value& j) const {
   const StoredTile first(at_bytes(parameters.small_tiles_offset_bytes, shape.element), shape.width,
                          shape.width, shape.format);
-  return first.next((block & (parameters.stored_blocks - 1)) * shape.small_tiles() + j * (j + 1) / 2 + i);
+  return first.next((block & (parameters.stored_blocks - 1)) * shape.small_tiles() +
+                    BlockedShape::small_tile_number(i, j));
 }
 
 StoredTile Job::gram(const Value& part) const {

@@ -178,7 +178,7 @@ WithMatrix either(const Value& takes_first, const GlobalMatrix& first, const Glo
           takes_first, [&] { body(first); }, [&] { body(second); });
     }
     GlobalMatrix chosen = first;
-    chosen.start = {where(takes_first, first.start.address(), second.start.address()), first.start.element()};
+    chosen.start = where(takes_first, first.start, second.start);
     chosen.ld = where(takes_first, first.ld, second.ld);
     body(chosen);
   };

@@ -239,8 +239,7 @@ void Elimination::factor_pivots(const Value& first, const std::optional<Choice>&
   Values mine = row_of(pivots_.next(int{kTop}), own_row);
   const Pointer in_triangles = triangles_.address({c, first});
   const Pointer zeros = pivots_.address({width_, 0});
-  const Values minus_own_u =
-      Pointer(where(c < first, in_triangles.address(), zeros.address()), Type::kF64).load(kStep);
+  const Values minus_own_u = where(c < first, in_triangles, zeros).load(kStep);
   for (int q = 0; q < kStep; ++q) {
     for (Value& entry : gram[q]) entry = -entry;
     gram[q][kStep] = gram[q][kStep] - minus_own_u[q];

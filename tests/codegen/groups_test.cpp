@@ -13,21 +13,29 @@ namespace {
 using Groups = KernelTest;
 
 TEST_F(Groups, ARingBringsEveryTileToEveryWarpInOrder) {
-  constexpr int kTiles = 11;
+  constexpr int kTiles = 13;
   constexpr int kTileWords = 16 * 32;
   const auto body = [](Kernel& k) {
     const Pointer data = pointer_parameter(k, "data", Type::kI32);
     const Group group(k, 4);
     const Layout layout = Layout::runs(16, 32, group.threads(), 4);
-    const Ring::Barriers barriers(k, 3);
+    const Ring::Barriers barriers(k, 3, 2);
     const TileVariable hash(Tile::filled(k, layout, Type::kI32, 0));
     // The second ring goes on from the phases that the first left.
     for (const int count : {4, kTiles}) {
       const SharedScope scope(k);
-      const Ring ring(barriers, {Type::kI32, 16, 32, Format::kPlain}, count,
-                      [&](const Value& i) { return data + i * kTileWords; });
-      k.loop(0, k.constant(Type::kI32, count), 1, [&](const Value& i) {
-        ring.take([&](const StoredTile& tile) { hash.set(*hash * 2 + load(tile, layout)); });
+      // Bundles have one tile and two in turn.
+      const Ring ring(
+          barriers, {Type::kI32, 16, 32, Format::kPlain}, count - count / 3,
+          [&](const Value& i) {
+            return Ring::Bundle{i % 2 + 1,
+                                [=](const Value& tile) { return data + (i + i / 2 + tile) * kTileWords; }};
+          },
+          count == kTiles ? 1 : 0);
+      k.loop(0, k.constant(Type::kI32, count - count / 3), 1, [&](const Value& i) {
+        ring.take([&](const StoredTile& tiles) {
+          k.loop(0, i % 2 + 1, 1, [&](const Value& j) { hash.set(*hash * 2 + load(tiles.next(j), layout)); });
+        });
         k.if_then(i % 2 == 1, [&] { ring.refill(); });
       });
     }
@@ -35,7 +43,7 @@ TEST_F(Groups, ARingBringsEveryTileToEveryWarpInOrder) {
   };
   const auto data = tabulate<int>((kTiles + 2) * kTileWords, [](int i) { return i; });
   for (const Isa isa : {Isa::kPortable, is_hopper() ? Isa::kHopper : Isa::kPortable}) {
-    const auto result = run({.isa = isa, .threads = 256, .smem_bytes = 8192, .body = body}, 1, data);
+    const auto result = run({.isa = isa, .threads = 256, .smem_bytes = 16384, .body = body}, 1, data);
     for (int i = 0; i < 2 * kTileWords; ++i) {
       int hash = 0;
       for (int turn = 0; turn < 4 + kTiles; ++turn)

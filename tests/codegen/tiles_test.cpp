@@ -128,6 +128,33 @@ TEST_F(Product, RunsOtherWorkMeanwhile) {
   }
 }
 
+// Each column becomes the sum of itself and the one a tile further on. Only the first shape has whole runs.
+TEST_F(Tiles, ACursorWalksAlongAMatrixAtAnyAlignment) {
+  constexpr int kRows = 13;
+  for (const auto& [offset, ld, columns] : {std::tuple(0, 24, 22), {1, 24, 22}, {0, 23, 22}, {0, 24, 21}}) {
+    const auto body = [offset = offset, ld = ld, columns = columns](Kernel& k) {
+      const Layout layout = Layout::fragments(16, 8, 1);
+      const Cursor cursor(row_major(pointer_parameter(k, "data", Type::kF64) + offset, kRows, columns, ld),
+                          layout, kColumns);
+      const StoredTile next = StoredTile::shared(k, Type::kF64, 16, 8, Format::kPlain);
+      k.loop(0, k.constant(Type::kI32, 3), 1, [&](const Value&) {
+        cursor.copy_async(next, 1);
+        commit_copies(k);
+        wait_for_copies(k, 0);
+        cursor.store(cursor.load() + load(next, layout));
+        cursor.advance();
+      });
+    };
+    const auto data = tabulate<double>(16 * 25, [](int i) { return i; });
+    std::vector<double> expected = data;
+    for (int row = 0; row < kRows; ++row) {
+      for (int i = offset + row * ld; i + 8 < offset + row * ld + columns; ++i) expected[i] += data[i + 8];
+    }
+    EXPECT_EQ(run({.smem_bytes = 1024, .body = body}, 1, data), expected)
+        << offset << " " << ld << " " << columns;
+  }
+}
+
 TEST_F(Tiles, LayoutsNeedNotBePowersOfTwo) {
   const auto body = [](Kernel& k) {
     const Layout layout = Layout::fragments(96, 24, 3);

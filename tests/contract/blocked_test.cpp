@@ -1,7 +1,7 @@
 // The blocked template's parts that only matrices of several blocks reach.
 #include <gtest/gtest.h>
 
-#include "tests/contract/harness.h"
+#include "tests/contract/hard_inputs.h"
 #include "tests/contract/job.h"
 
 namespace qrjit::contract {
@@ -13,6 +13,22 @@ TEST(Blocked, FactorsBesideItsFarUpdates) {
                 "2x320x290 range=column config=blocked:panel_width=64,panels=2,ahead=1,team=66",
                 "2x333x290 range=column config=blocked:panel_width=64,panels=4,team=66",
                 "2x200x170 range=column portable=1 config=blocked:panel_width=64,panels=1,ahead=1,team=66"});
+}
+
+// Their tasks go round the ring, and have several chains of sums. Odd heights move an entry at a time.
+TEST(Blocked, UpdatesDoublesInLongTasks) {
+  const std::string config = " type=f64 range=column config=blocked:panel_width=32,team=1,panels=";
+  expect_right({"1x700x170" + config + "4", "1x701x100 op=qr" + config + "2",
+                "1x640x70 out=row" + config + "1", "1x600x100 portable=1" + config + "2"});
+}
+
+// Memory is so busy here that a bulk copy would overtake the loads from its buffer, if it could.
+TEST(Blocked, RefillsNoBufferThatIsStillRead) {
+  if (!on_gpu()) GTEST_SKIP() << "the simulator's loads take no time";
+  const PlanRequest request =
+      parse_request("1x100000x160 type=f64 range=column config=blocked:panel_width=32,panels=1,ahead=0");
+  const Plan plan(device(), request.problem, request.options);
+  expect_contract(plan, {family_input(plan.problem(), {Family::kDense, 0, 1})});
 }
 
 TEST(Blocked, FormsQFromThePanelsThatItPublished) {
