@@ -9,7 +9,8 @@ namespace {
 // A kernel is given every barrier up to the highest that it names, and all if a register names one. An SM has
 // few, so that would limit its blocks.
 constexpr int kNamedBarrier = 1;
-constexpr int kFirstGroupBarrier = 2;
+constexpr int kTellingBarrier = 2;
+constexpr int kFirstGroupBarrier = 3;
 
 }  // namespace
 
@@ -53,6 +54,16 @@ Tile Group::reduce(const Tile& tile, const Combine& combine) const {
 // An aligned barrier would promise that all threads are at one instruction.
 void NamedBarrier::sync() const {
   k_.intrinsic("llvm.nvvm.barrier.cta.sync.count", {}, {kNamedBarrier, threads_});
+}
+
+void NamedBarrier::tell() const {
+  if (k_.isa() != Isa::kHopper) return sync();
+  k_.intrinsic("llvm.nvvm.barrier.cta.arrive.count", {}, {kTellingBarrier, threads_});
+}
+
+void NamedBarrier::listen() const {
+  if (k_.isa() != Isa::kHopper) return sync();
+  k_.intrinsic("llvm.nvvm.barrier.cta.sync.count", {}, {kTellingBarrier, threads_});
 }
 
 }  // namespace qrjit::codegen

@@ -48,6 +48,10 @@ class NamedBarrier {
   NamedBarrier(Kernel& k, int threads) : k_(k), threads_(threads) {}
 
   void sync() const;
+  // A second barrier, at which some roles only tell the others that they have come. On Hopper they do not
+  // wait. They must pass a sync() before they tell again.
+  void tell() const;
+  void listen() const;
 
  private:
   Kernel& k_;

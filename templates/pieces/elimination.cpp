@@ -81,7 +81,7 @@ Elimination::Verdict Elimination::run(const Inputs& inputs) const {
         meeting_.sync();
         (squares_ + k_.thread() % width_).store(inputs.square);
         write_fresh_rows();
-        meeting_.sync();
+        meeting_.listen();
         k_.if_else(
             inputs.choice ? inputs.choice->applies : Value(false), [&] { factor_columns(inputs.choice); },
             [&] { factor_columns({}); });
@@ -181,7 +181,7 @@ void Elimination::hold(const Inputs& inputs) const {
   // All sources have been read before anything is written.
   meeting_.sync();
   publish(0);
-  meeting_.sync();
+  meeting_.tell();
   k_.loop(0, k_.constant(Type::kI32, width_), kPiece, [&](const Value& first) {
     for (int half = 0; half < 2; ++half) {
       const Value j = first + half * kStep;
@@ -206,10 +206,13 @@ void Elimination::hold(const Inputs& inputs) const {
             held[b * pieces + i - half].set(dot_shallow(*held[b * pieces + i], left[b], right[i - half]));
         }
       };
-      update(half, half + 1);
+      // The second piece fills the wait for the first. The rest starts at once, since it shares
+      // the FP64 units with the next pivots.
+      const int early = std::min(half + 2, pieces);
+      update(half, early);
       publish(1 - half);
-      meeting_.sync();
-      update(half + 1, std::min(pieces, 4));
+      meeting_.tell();
+      update(early, std::min(pieces, 4));
       if (pieces > 4) k_.if_then(first < width_ - 4 * kPiece, [&] { update(4, pieces); });
     }
   });
@@ -218,7 +221,7 @@ void Elimination::hold(const Inputs& inputs) const {
 void Elimination::factor_columns(const std::optional<Choice>& choice) const {
   k_.loop(0, k_.constant(Type::kI32, width_), kStep, [&](const Value& first) {
     factor_pivots(first, choice);
-    meeting_.sync();
+    meeting_.listen();
   });
 }
 
@@ -270,7 +273,7 @@ void Elimination::factor_pivots(const Value& first, const std::optional<Choice>&
       block_r[p].push_back(r_entry(p, inverse_beta));
     }
     const Value inverse_pivot =
-        where(reflects, reciprocal(-minus_u[q]), where(is_live, k_.constant(Type::kF64, 0), 1));
+        where(reflects, -reciprocal(minus_u[q]), where(is_live, k_.constant(Type::kF64, 0), 1));
     for (int i = q + 1; i < kStep; ++i) {
       block_l[i].push_back(top[i][q] * inverse_pivot);
       for (int p = i; p <= kStep; ++p) gram[i][p] = fma(-r[i], r[p], gram[i][p]);

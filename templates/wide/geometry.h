@@ -17,10 +17,10 @@ struct WideGeometry {
   static constexpr int kCounterWords = 8;
   // The largest reduction is the Gram matrix's.
   static constexpr int kBoxWords = 21 * 256;
-  // A team's own global memory: the top of its panel, its next ticket, any mailroom's boxes, and the triangle
+  // A team's own global memory: the top of its panel, its next task, any mailroom's boxes, and the triangle
   // that Conditioning keeps.
-  static constexpr int kTicketWord = kTileElements;
-  static constexpr int kFirstBoxWord = kTicketWord + 32;
+  static constexpr int kTaskWord = kTileElements;
+  static constexpr int kFirstBoxWord = kTaskWord + 32;
 
   // For a geqrf, or the two kernels of a qr.
   WideGeometry(const Problem& problem, const Gpu& gpu, const Config& config);

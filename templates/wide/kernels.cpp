@@ -94,29 +94,29 @@ void factor_wide_strips(const WideWorker& worker) {
     }
 
     const WidePanel panel(worker, task);
-    worker.draw([&] {
-      sync_block(k);
-      // A new value, from which the buffers' addresses are worked out again.
-      const Value first = uniform(worker.tile_in(0));
-      const Tile inverse_scale = gather(worker.inverse_scales, row_index(k, worker.layout));
-      for (int slot = 0; slot < std::ssize(strip); ++slot) {
-        const Value tile = first + WideGeometry::kGroups * slot;
-        store(worker.leaving(tile).t(),
-              *strip[slot] * where(worker.in_strip(tile) < task.strip, inverse_scale, 1));
-      }
-      sync_block(k);
-    });
+    const Value ticket = worker.draw();
+    sync_block(k);
+    // A new value, from which the buffers' addresses are worked out again.
+    const Value first = uniform(worker.tile_in(0));
+    const Tile inverse_scale = gather(worker.inverse_scales, row_index(k, worker.layout));
+    for (int slot = 0; slot < std::ssize(strip); ++slot) {
+      const Value tile = first + WideGeometry::kGroups * slot;
+      store(worker.leaving(tile).t(),
+            *strip[slot] * where(worker.in_strip(tile) < task.strip, inverse_scale, 1));
+    }
+    sync_block(k);
     // The last strips of a wide matrix lie wholly in R.
     const Value has_panel = task.strip < panels_of(worker, task);
-    const Variable ticket(k, 0);
+    const WideTaskVariable next(k);
     k.if_else(
-        has_panel, [&] { ticket.set(panel.factor()); },
+        has_panel, [&] { next.set(panel.factor(ticket)); },
         [&] {
+          worker.announce(ticket);
           worker.team.sync();
-          ticket.set(worker.drawn());
+          next.set(worker.announced());
         });
     if (worker.launch.writes_r()) keep_r(worker, task);
-    return *ticket;
+    return *next;
   });
 }
 
@@ -136,13 +136,13 @@ void form_wide_strips_of_q(const WideWorker& worker) {
       strip.emplace_back(where(above_diagonal == distance, one, 0));
     }
     WideUpdate(worker, task, min(task.strip + 1, panels_of(worker, task)), published).apply_to(strip);
-    worker.draw([&] {
-      sync_block(k);
-      for (int slot = 0; slot < std::ssize(strip); ++slot)
-        store(worker.leaving(worker.tile_in(slot)).t(), *strip[slot] * (1 / kHalvesScale));
-    });
+    const Value ticket = worker.draw();
+    sync_block(k);
+    for (int slot = 0; slot < std::ssize(strip); ++slot)
+      store(worker.leaving(worker.tile_in(slot)).t(), *strip[slot] * (1 / kHalvesScale));
+    worker.announce(ticket);
     worker.team.sync();
-    return worker.drawn();
+    return worker.announced();
   });
 }
 

@@ -57,19 +57,19 @@ class WidePanel::Passes {
         begin_(k_, 0),
         end_(reflectors_),
         is_first_(k_, true),
-        ticket_(k_, 0) {}
+        next_(k_) {}
 
-  Value run() const {
+  WideTask run(const Value& ticket) const {
     k_.if_then(holds_top_, [&] { offer_top(); });
     k_.repeat([&] {
-      make_gram();
+      make_gram(ticket);
       const Variable has_t(*begin_ == reflectors_);
       k_.if_else(
           *has_t, [&] { solve_for_t(); },
           [&] {
             const Value accepted = reflect_or_finish();
             // Any earlier, and other teams' traffic would push it out of the cache again.
-            k_.if_then(*is_first_, [&] { worker_.prefetch_strip(*ticket_); });
+            k_.if_then(*is_first_, [&] { worker_.prefetch_strip(*next_); });
             const Value stands = accepted == *end_;
             const Value conditions = conditioning_.is_due();
             const Value is_done = (accepted == reflectors_) & !conditions;
@@ -95,7 +95,7 @@ class WidePanel::Passes {
     k_.if_then(publishes_ & (k_.thread() == k_.threads() - 1),
                [&] { add_release(worker_.arrivals(task_.matrix), 1); });
     k_.if_then(conditioning_.is_made(), [&] { restore_r(); });
-    return *ticket_;
+    return *next_;
   }
 
  private:
@@ -116,15 +116,16 @@ class WidePanel::Passes {
     });
   }
 
-  void make_gram() const {
+  void make_gram(const Value& ticket) const {
     gram_.multiply(first_tile_, end_tile_, where(holds_top_, first_tile_, -1));
+    k_.if_then(*is_first_, [&] { worker_.announce(ticket); });
     worker_.team.sync();
     const Value fetches_top = worker_.team.blocks() > 1 ? *is_first_ & !holds_top_ : Value(false);
     k_.if_then(fetches_top, [&] {
       copy_async(top_, shared_top_, k_.threads());
       commit_copies(k_);
     });
-    ticket_.set(worker_.drawn());
+    next_.set(worker_.announced());
     gram_.sum();
     k_.if_then(fetches_top, [&] { wait_for_copies(k_, 0); });
   }
@@ -192,7 +193,12 @@ class WidePanel::Passes {
 
   void take_squares(const Value& has_t) const {
     const Layout layout = group_.fragments(kWidth, kColumnsAtOnce);
-    k_.loop(group_.index() * kColumnsAtOnce, kWidth, group_.count() * kColumnsAtOnce,
+    // The first warpgroup has any odd tile to multiply, which takes as long as two or three of these.
+    const Value is_odd = ((end_tile_ - first_below_) & 1) != 0;
+    const Value middle =
+        where(is_odd, worker_.team.blocks() == 1 ? kColumnsAtOnce : 0, k_.constant(Type::kI32, kWidth / 2));
+    const Value is_first = group_.index() == 0;
+    k_.loop(where(is_first, 0, middle), where(is_first, middle, kWidth), kColumnsAtOnce,
             [&](const Value& first) {
               k_.if_then(holds_top_ | (*end_ < reflectors_), [&] { take_top(layout, first, has_t); });
               k_.if_then(makes_t_ & has_t, [&] {
@@ -261,7 +267,7 @@ class WidePanel::Passes {
   Variable begin_;
   Variable end_;
   Variable is_first_;
-  Variable ticket_;
+  WideTaskVariable next_;
 };
 
 WidePanel::WidePanel(const WideWorker& worker, const WideTask& task)
@@ -275,6 +281,6 @@ WidePanel::WidePanel(const WideWorker& worker, const WideTask& task)
   allocate_shared(worker.k, Type::kF32, (worker.tiles() + 1) * WideGeometry::kTileElements);
 }
 
-Value WidePanel::factor() const { return Passes(*this).run(); }
+WideTask WidePanel::factor(const Value& ticket) const { return Passes(*this).run(ticket); }
 
 }  // namespace qrjit::templates

@@ -11,8 +11,8 @@ class WidePanel {
   // Allocates after the worker's buffers.
   WidePanel(const WideWorker& worker, const WideTask& task);
 
-  // Returns the worker's next ticket.
-  Value factor() const;
+  // Announces the worker's next task, and returns it.
+  WideTask factor(const Value& ticket) const;
 
  private:
   class Passes;

@@ -7,6 +7,13 @@ constexpr int kWidth = WideGeometry::kWidth;
 // A warp moves so many lines of a buffer at a time.
 constexpr int kLines = 16;
 
+// It has less of the Gram matrix to make than others.
+constexpr int kDrawingWarp = 5;
+
+WideTask agreed(const WideTask& task) {
+  return {uniform(task.matrix), uniform(task.strip), uniform(task.rows)};
+}
+
 GlobalMatrix lines_of(const GlobalMatrix& tile, const Value& first) {
   return tile.contiguous_axis == kRows ? tile.from(0, first) : tile.from(first, 0);
 }
@@ -47,6 +54,12 @@ WideParameters::WideParameters(Signature s, const WideLaunch& launch)
   panels = s.pointer("panels", Type::kF32, {Kind::kWorkspace, launch.panels_offset_bytes});
 }
 
+void WideTaskVariable::set(const WideTask& task) const {
+  matrix.set(task.matrix);
+  strip.set(task.strip);
+  rows.set(task.rows);
+}
+
 WideWorker::WideWorker(Kernel& kernel, const WideLaunch& its_launch)
     : k(kernel),
       launch(its_launch),
@@ -61,28 +74,25 @@ WideWorker::WideWorker(Kernel& kernel, const WideLaunch& its_launch)
       any_marked_(parameters.selection.wait_for_marks()) {}
 
 // The first turn has nothing to write out, and the last nothing to fetch.
-void WideWorker::run(const std::function<Value(const WideTask&, const Value&)>& work) const {
-  draw([] {});
+void WideWorker::run(const std::function<WideTask(const WideTask&, const Value&)>& work) const {
+  announce(draw());
   team.sync();
-  const Variable ticket(drawn());
-  const Variable matrix(k, 0);
-  const Variable strip(k, 0);
-  const Variable rows(k, 0);
+  const WideTaskVariable done(k);
+  const WideTaskVariable next(k);
+  next.set(announced());
   k.while_do(
       [&] {
-        const WideTask next = task_of(*ticket);
-        swap({*matrix, *strip, *rows}, next);
-        matrix.set(next.matrix);
-        strip.set(next.strip);
-        rows.set(next.rows);
-        return next.matrix < parameters.batch;
+        const WideTask task = agreed(*next);
+        swap(*done, task);
+        done.set(task);
+        return task.matrix < parameters.batch;
       },
       [&] {
         const Variable published(parameters.published_panels);
-        if (!launch.forms_q) feed.in_first_warp([&] { published.set(published_panels(*matrix)); });
+        if (!launch.forms_q) feed.in_first_warp([&] { published.set(published_panels(*done.matrix)); });
         wait_for_copies(k, 0);
-        ticket.set(work({*matrix, *strip, *rows}, *published));
-        matrix.set(uniform(*matrix));  // Otherwise ptxas keeps a second copy through the updates.
+        next.set(work(*done, *published));
+        done.matrix.set(uniform(*done.matrix));  // Otherwise ptxas keeps a second copy through the updates.
       });
   wait_for_copies(k, 0);
   team.sync();
@@ -95,15 +105,26 @@ Value WideWorker::published_panels(const Value& matrix) const {
   return arrived / team.blocks();
 }
 
-void WideWorker::draw(const Kernel::Body& meanwhile) const {
-  const Value draws = (team.rank() == 0) & (k.thread() == k.threads() - 1);
+Value WideWorker::draws() const { return (team.rank() == 0) & (warp_index(k) == kDrawingWarp); }
+
+Value WideWorker::draw() const {
   const Variable ticket(k, 0);
-  k.if_then(draws, [&] { ticket.set(fetch_add(parameters.counters, 1)); });
-  meanwhile();
-  store_if(draws, team_words() + WideGeometry::kTicketWord, {*ticket});
+  k.if_then(draws() & (lane_index(k) == 0), [&] { ticket.set(fetch_add(parameters.counters, 1)); });
+  return *ticket;
 }
 
-Value WideWorker::drawn() const { return (team_words() + WideGeometry::kTicketWord).load(); }
+void WideWorker::announce(const Value& ticket) const {
+  k.if_then(draws(), [&] {
+    const WideTask task = task_of(ticket);
+    store_if(lane_index(k) == 0, team_words() + WideGeometry::kTaskWord,
+             {task.matrix, task.strip, task.rows, task.rows});
+  });
+}
+
+WideTask WideWorker::announced() const {
+  const Values words = (team_words() + WideGeometry::kTaskWord).load(4);
+  return {words[0], words[1], words[2]};
+}
 
 // The matrices of a window take turns, strip by strip. Q's last strips have the most to do, and go first.
 WideTask WideWorker::task_of(const Value& drawn) const {
@@ -123,8 +144,10 @@ GlobalMatrix WideWorker::input_of(const WideTask& task) const {
   return p.input.of(min(task.matrix, p.batch - 1), task.rows, p.n).from(0, task.strip * kWidth);
 }
 
-void WideWorker::prefetch_strip(const Value& ticket) const {
-  const GlobalMatrix strip = input_of(task_of(ticket));
+// Larger teams wait for few of their strips, and were measured to lose by it.
+void WideWorker::prefetch_strip(const WideTask& task) const {
+  if (team.blocks() > 1) return;
+  const GlobalMatrix strip = input_of(task);
   for (int tile = 0; tile < tiles(); ++tile)
     prefetch(strip.from(in_strip(k.constant(Type::kI32, tile)) * kWidth, 0), kWidth, kWidth);
 }

@@ -43,6 +43,15 @@ struct WideTask {
   Value rows;
 };
 
+struct WideTaskVariable {
+  explicit WideTaskVariable(Kernel& k) : matrix(k, 0), strip(k, 0), rows(k, 0) {}
+
+  WideTask operator*() const { return {*matrix, *strip, *rows}; }
+  void set(const WideTask& task) const;
+
+  Variable matrix, strip, rows;
+};
+
 // What the two kernels share: a team that takes strips until none is left, and moves them through buffers.
 //
 // Tasks come from a counter, in an order in which each follows those it needs. A team waits only for earlier
@@ -53,15 +62,17 @@ class WideWorker {
  public:
   WideWorker(Kernel& kernel, const WideLaunch& its_launch);
 
-  // `work` finds its strip in the buffers, and leaves the result there. It must call draw(), then
-  // team.sync(), and then drawn(), whose ticket it returns. A warpgroup's first warp gets published_panels(),
-  // read while the strip was arriving.
-  void run(const std::function<Value(const WideTask&, const Value& published)>& work) const;
-  void draw(const Kernel::Body& meanwhile) const;
+  // `work` finds its strip in the buffers, and leaves the result there. It must call draw() and announce(),
+  // then team.sync(), and then return announced(). A warpgroup's first warp gets published_panels(), read
+  // while the strip was arriving.
+  void run(const std::function<WideTask(const WideTask&, const Value& published)>& work) const;
+  // One warp gets the next ticket, and later works out its task.
+  Value draw() const;
+  void announce(const Value& ticket) const;
   // It takes a while to arrive.
-  Value drawn() const;
-  // Asks for a ticket's strip to be brought to the L2 cache.
-  void prefetch_strip(const Value& ticket) const;
+  WideTask announced() const;
+  // Asks for a strip to be brought to the L2 cache.
+  void prefetch_strip(const WideTask& task) const;
 
   int tiles() const { return WideGeometry::kGroups * launch.geometry.slots; }
   Value tile_in(int slot) const { return group.index() + WideGeometry::kGroups * slot; }
@@ -100,6 +111,7 @@ class WideWorker {
 
  private:
   std::optional<Mailroom> mailroom() const;
+  Value draws() const;
   WideTask task_of(const Value& drawn) const;
   GlobalMatrix input_of(const WideTask& task) const;
   void swap(const WideTask& done, const WideTask& next) const;

@@ -213,19 +213,27 @@ TEST_F(Groups, RolesHandOverAtANamedBarrierAndVote) {
     role.only(0, [&] {
       (shared + lane).store(load_if(lane > 4, data + lane, 1)[0]);
       handed.sync();
+      handed.listen();
+      (data + 36 + lane).store((shared + (31 - lane)).load());
     });
     role.only(2, [&] {
       handed.sync();
       const Value x = (shared + lane).load();
+      (shared + lane).store(x + 1);
+      handed.tell();
       raise_to(lane < 20, data + 32, x);
       lower_to(true, data + 33, first_lane_with(x != 0, 99));
       lower_to(true, data + 34, first_lane_with(x < 0, 99));
     });
     store_if(k.thread() == 0, data + 35, {any_in_block(k.thread() == 70).to(Type::kI32)});
   };
-  const auto result = run({.threads = 96, .smem_bytes = 128, .body = body}, 1,
-                          tabulate<int>(36, [](int i) { return i == 32 ? 0 : 100 + i; }));
-  EXPECT_THAT(std::vector(result.begin() + 32, result.end()), testing::ElementsAre(119, 5, 99, 1));
+  for (const Isa isa : {Isa::kPortable, is_hopper() ? Isa::kHopper : Isa::kPortable}) {
+    const auto result = run({.isa = isa, .threads = 96, .smem_bytes = 128, .body = body}, 1,
+                            tabulate<int>(68, [](int i) { return i == 32 ? 0 : 100 + i; }));
+    EXPECT_THAT(std::vector(result.begin() + 32, result.begin() + 36), testing::ElementsAre(119, 5, 99, 1));
+    EXPECT_EQ(std::vector(result.begin() + 36, result.end()),
+              tabulate<int>(32, [](int i) { return i < 27 ? 132 - i : 1; }));
+  }
 }
 
 TEST_F(Groups, CrewsOfEverySizeReduceTheirOwnLanes) {
