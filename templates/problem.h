@@ -28,6 +28,7 @@ enum class Rows {
   // For the two parts of a guarded schedule, which take only those matrices.
   kUnmarked,
   kMarked,
+  kWatched,  // For a guarded schedule of one part, which takes all and reads their marks.
 };
 
 // In place of a stride between matrices: the buffer is a table of their addresses.

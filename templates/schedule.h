@@ -52,7 +52,7 @@ struct Schedule {
   // A composition moves the cleared prefix and the rest apart, so no one argument may reach into both.
 
   Halves halves = Halves::kNone;
-  bool shuns_steps = false;    // Whether a matrix whose rows fall suddenly is left to the twin too.
+  bool shuns_steps = false;    // Whether the marks must show where rows fall suddenly.
   bool has_residuals = false;  // Whether least squares writes to kResiduals, unless that is null.
 };
 

@@ -32,12 +32,13 @@ constexpr int kWidestFullRange = 32;
 
 int parts_of(const Problem& problem) { return problem.complex ? 2 : 1; }
 
-// A guarded schedule's twin applies narrow panels, one at a time.
+// A guarded schedule's twin gets narrower panels.
 BlockedGeometry geometry_of(const Problem& problem, const Gpu& gpu, Config config, Work work,
                             bool keeps_panels = false) {
-  if (problem.rows == Rows::kMarked) {
-    config.params["panel_width"] = std::min(config.get("panel_width"), kWidestFullRange / parts_of(problem));
-    config.params["panels"] = 1;
+  const int widest = kWidestFullRange / parts_of(problem);
+  if (problem.rows == Rows::kMarked && config.get("panel_width") > widest) {
+    config.params["panel_width"] = widest;
+    config.params["panels"] = std::min(4, 2 * config.get("panels"));
   }
   return {problem, gpu, config, work, keeps_panels};
 }
@@ -106,14 +107,11 @@ Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeomet
                     .zeroed_bytes = geometry.zeroed_bytes(),
                     .halves = shape.format == Format::kHalves && !shape.is_one_panel ? Halves::kByLargestEntry
                                                                                      : Halves::kNone,
-                    .shuns_steps = geometry.shuns_steps};
+                    .shuns_steps = shape.shuns_steps()};
   const std::string name =
       kernel_name(shape.work == Work::kReflectStored ? "blocked_stored" : "blocked", named, Sizes::kAny) +
       "_w" + std::to_string(shape.panel_columns) +
-      (shape.is_one_panel ? "" : "x" + std::to_string(shape.block_panels)) +
-      (shape.is_one_panel || takes_marked(problem) == problem.full_range ? ""
-       : problem.full_range                                              ? "_unmarked"
-                                                                         : "_marked");
+      (shape.is_one_panel ? "" : "x" + std::to_string(shape.block_panels));
   const auto add_kernel = [&](const std::string& suffix, void (*work)(const Job&)) {
     schedule.kernels.push_back({.name = name + suffix,
                                 .isa = gpu.isa,
@@ -155,8 +153,9 @@ std::optional<Planner> with_stored_panels(const Problem& problem, const Gpu& gpu
   };
   int64_t team_bytes = 0;
   for (Problem part : {geqrf_of_qr(problem), orgqr_of_qr(problem)}) {
-    for (int twin = 0; twin < (problem.rows == Rows::kGuarded ? 2 : 1); ++twin) {
+    for (bool has_more = true; has_more;) {
       const BlockedGeometry geometry = geometry_for(part);
+      has_more = part.rows == Rows::kGuarded && geometry.shape.format == Format::kHalves;
       if (geometry.shape.is_one_panel || geometry.teams < problem.batch ||
           !keeps_workspace_limit(problem, geometry))
         return std::nullopt;

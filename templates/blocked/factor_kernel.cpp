@@ -19,7 +19,7 @@
 namespace qrjit::templates {
 namespace {
 
-// The first turn applies the last block, and each other turn makes a panel and applies it. One loop serves
+// The turns up to 0 apply the last block, and each other turn makes a panel and applies it. One loop serves
 // all, so that the update is traced once.
 void work_through(const Job& job, const Queue& queue, const Value& step, const Span& columns,
                   const Value& panels) {
@@ -28,14 +28,15 @@ void work_through(const Job& job, const Queue& queue, const Value& step, const S
   const Value first_panel = step * job.shape.block_panels;
   const Value block_end = min((first_panel + panels) * width, job.parameters.n);
   const Value is_applied_whole = first_panel + panels <= job.parameters.published_panels;
-  k.loop(where(step == 0, 1, 0), panels + 1, 1, [&](const Value& turn) {
+  const Value first_turn = 1 - job.updates_of(max(step - 1, 0));
+  k.loop(where(step == 0, 1, first_turn), panels + 1, 1, [&](const Value& turn) {
     const Value is_inner = turn > 0;
     const Value panel = first_panel + turn - 1;
     k.if_then(is_inner, [&] { factor_panel(job, queue, panel); });
 
     const Value earlier = first_panel - job.shape.block_panels;
-    const Span applied = {where(is_inner, panel, earlier),
-                          where(is_inner, panel + 1, earlier + job.panels_in(step - 1))};
+    const Value last = where(is_inner, panel, earlier + job.panels_in(step - 1) - 1 + turn);
+    const Span applied = {where(turn > first_turn, last, earlier), last + 1};
     const Value first_target = where(is_inner, (panel + 1) * width, columns.begin);
     const Value needs_earlier = (turn > 1) & is_applied_whole;
     const Value end = where(is_inner, where(first_target < block_end, block_end, panel * width), columns.end);

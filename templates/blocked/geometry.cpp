@@ -7,7 +7,6 @@ namespace {
 
 constexpr int kSpareSmemBytes = 2048;  // For barriers and tickets.
 constexpr int kLineWords = 32;
-constexpr int kLapackBlock = 32;  // Reflectors that it applies at once.
 
 }  // namespace
 
@@ -53,7 +52,6 @@ BlockedGeometry::BlockedGeometry(const Problem& problem, const Gpu& gpu, const C
       teams(std::clamp<int64_t>(gpu.sm_count / team, 1, batch)),
       looks_ahead(work == BlockedShape::Work::kFactor && config.params.at("ahead") != 0),
       starts_with_tsqr(config.get("tsqr") != 0),
-      shuns_steps(!shape.is_one_panel && shape.panel_columns * shape.block_panels > kLapackBlock),
       reflectors(reflector_count(problem)),
       panels(ceil_div(reflectors, shape.panel_columns)),
       blocks(ceil_div(panels, shape.block_panels)),

@@ -23,6 +23,8 @@ struct BlockedShape {
   BlockedShape(const Problem& problem, const Gpu& gpu, int panel_columns, int block_panels, Work work);
 
   bool fits() const;
+  // Whether a block has more reflectors than LAPACK applies at once (compose/row_guard.h).
+  bool shuns_steps() const { return !is_one_panel && panel_columns * block_panels > 32; }
   int tile_elements() const { return width * width; }
   // A warpgroup's tile for the Gram matrix, in which a warp has 32 rows, and for the product with inv(U).
   int gram_rows() const { return 2048 / width; }
@@ -74,7 +76,6 @@ struct BlockedGeometry {
   int64_t teams;  // In one launch.
   bool looks_ahead;
   bool starts_with_tsqr;
-  bool shuns_steps;
   int64_t reflectors;
   int64_t panels;
   int64_t blocks;

@@ -1,5 +1,6 @@
 #include "templates/blocked/job.h"
 
+#include "templates/compose/row_marks.h"
 #include "templates/pieces/embedding.h"
 #include "templates/pieces/signs.h"
 
@@ -57,6 +58,14 @@ Job::Job(Kernel& kernel, const Problem& problem, const BlockedGeometry& geometry
 
 Value Job::panels_in(const Value& block) const {
   return max(min(panels() - block * shape.block_panels, shape.block_panels), 0);
+}
+
+Value Job::updates_of(const Value& block) const {
+  if (!shape.shuns_steps() || shape.format == Format::kHalves) return k.constant(Type::kI32, 1);
+  const int columns = shape.block_panels * shape.panel_columns;
+  const Value is_near = is_near_step(parameters.selection.mark(matrix_), block * columns,
+                                     (block + 1) * columns, parameters.reflectors);
+  return where(is_near, panels_in(block), 1);
 }
 
 Value Job::reflectors_in(const Value& panel) const {

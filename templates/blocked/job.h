@@ -53,6 +53,8 @@ class Job {
   Value panels() const { return ceil_div(parameters.reflectors, shape.panel_columns); }
   Value blocks() const { return ceil_div(panels(), shape.block_panels); }
   Value panels_in(const Value& block) const;
+  // In how many updates a block is applied: one, or near a step one for each panel.
+  Value updates_of(const Value& block) const;
   Value reflectors_in(const Value& panel) const;
 
   GlobalMatrix a() const;

@@ -190,11 +190,12 @@ void restore_r(const Job& job, const Value& index) {
   const GlobalMatrix top = job.h().from(index * width, index * width);
   const Group warps(k, width / 16);
   warps.only(0, [&] {
-    for_restored_columns(load(top, warps.fragments(width, width)), job.kept_triangle().value(),
-                         [&](const Value& first, const Tile& r) {
-                           store(top.from(0, first), r,
-                                 row_index(k, r.layout()) <= column_index(k, r.layout()) + first);
-                         });
+    for_restored_columns(
+        [&](const Layout& layout, const Value& first) { return load(top.from(0, first), layout); },
+        job.kept_triangle().value(),
+        [&](const Value& first, const Tile& r) {
+          store(top.from(0, first), r, row_index(k, r.layout()) <= column_index(k, r.layout()) + first);
+        });
   });
 }
 

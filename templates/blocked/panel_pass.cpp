@@ -93,7 +93,12 @@ class Pass {
     store(pass_.multiplier, load(gram_pass_.packed(), block_layout(k_, width_, width_)));
     role_.only(0, [&] {
       for_product_columns(
-          blurred(load(top_, role_.fragments(width_, width_)), -width_, true), gram_pass_.packed(),
+          [&](const Layout& layout, const Value& first) {
+            // No rows of B have these numbers.
+            return blurred(load(top_.slice(kColumns, first, layout.size(kColumns)), layout),
+                           (first + 1) * -width_, true);
+          },
+          gram_pass_.packed(),
           [&](const Value& first, const Tile& top) { store(pass_.new_top.from(0, first), top); });
     });
   }

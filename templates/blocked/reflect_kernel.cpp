@@ -35,9 +35,18 @@ void reflect_blocked(const Job& job) {
     if (forms_q)
       set_to_identity(job, queue, {first_column, where(step == 0, p.n, panels.end * shape.panel_columns)});
     const Value first_target = forms_q ? first_column : zero;
-    const BlockUpdate update(job, queue, job.h(), panels, {first_target, p.n}, false);
-    update.multiply();
-    update.subtract(first_target);
+    const Value updates = job.updates_of(block);
+    const Variable turn(k, 0);
+    k.repeat([&] {
+      const Value panel = shape.is_forward ? panels.begin + *turn : panels.end - 1 - *turn;
+      const Span applied = {where(updates > 1, panel, panels.begin),
+                            where(updates > 1, panel + 1, panels.end)};
+      const BlockUpdate update(job, queue, job.h(), applied, {first_target, p.n}, false);
+      update.multiply();
+      update.subtract(first_target);
+      turn.set(*turn + 1);
+      return *turn < updates;
+    });
     queue.team.wait();
   });
 }

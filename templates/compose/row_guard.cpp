@@ -11,8 +11,11 @@ namespace {
 
 using Kind = Argument::Kind;
 
-bool is_selective(const Problem& problem) {
-  return problem.rows == Rows::kUnmarked || problem.rows == Rows::kMarked;
+enum Guard { kNone, kSelects, kWatches };
+
+Guard guard_of(const Problem& problem) {
+  if (problem.rows == Rows::kWatched) return kWatches;
+  return problem.rows == Rows::kUnmarked || problem.rows == Rows::kMarked ? kSelects : kNone;
 }
 
 bool reads_marks(const Schedule& schedule) {
@@ -27,15 +30,10 @@ int column_exponent(int64_t rows) {
   return 13 - ceil_div(static_cast<int>(std::bit_width(static_cast<uint64_t>(rows - 1))), 2);
 }
 
-bool takes_marked(const Problem& problem) {
-  return is_selective(problem) ? problem.rows == Rows::kMarked : problem.full_range;
-}
-
 Selection::Selection(Signature s, const Problem& problem, int64_t first_matrix)
-    : takes_marked_(takes_marked(problem)),
-      is_guarded_(s.integer("is_guarded", is_selective(problem) ? 1 : 0)) {
+    : takes_marked_(problem.full_range), guard_(s.integer("guard", guard_of(problem))) {
   const auto at = [&](int64_t word) {
-    return is_selective(problem) ? Argument{Kind::kRowMarks, 4 * word} : Argument{};
+    return guard_of(problem) != kNone ? Argument{Kind::kRowMarks, 4 * word} : Argument{};
   };
   summary_ = s.pointer("marked", Type::kI32, at(0));
   marks_ = s.pointer("marks", Type::kI32, at(kMarkingBlocks + first_matrix));
@@ -44,7 +42,8 @@ Selection::Selection(Signature s, const Problem& problem, int64_t first_matrix)
 Value Selection::any_marked() const {
   Values words;
   for (int first = 0; first < kMarkingBlocks; first += 128) {
-    const Values four = load_if(is_guarded_ != 0, summary_ + lane_index(summary_.kernel()) * 4 + first, 4);
+    const Values four =
+        load_if(guard_ == int{kSelects}, summary_ + lane_index(summary_.kernel()) * 4 + first, 4);
     words.insert(words.end(), four.begin(), four.end());
   }
   return any_lane(reduce(words, std::bit_or<>()) != 0);
@@ -57,30 +56,39 @@ Value Selection::wait_for_marks() const {
 }
 
 Value Selection::takes_none(const Value& any_marked) const {
-  return takes_marked_ ? (is_guarded_ != 0) & !any_marked : Value(false);
+  return takes_marked_ ? (guard_ == int{kSelects}) & !any_marked : Value(false);
 }
 
 Value Selection::skips(const Value& any_marked, const Value& matrix) const {
   Kernel& k = any_marked.kernel();
   const Variable skipped(k, takes_none(any_marked));
-  k.if_then(any_marked, [&] { skipped.set(uniform((marks_ + matrix).load()) != (takes_marked_ ? 1 : 0)); });
+  k.if_then(any_marked, [&] {
+    const Value its = uniform((marks_ + matrix).load());
+    skipped.set(takes_marked_ ? its == 0 : its != 0);
+  });
   return *skipped;
+}
+
+Value Selection::mark(const Value& matrix) const {
+  return uniform(load_if(guard_ != int{kNone}, marks_ + matrix, 1)[0]);
 }
 
 Problem twin_of(Problem problem) {
   problem.rows = Rows::kMarked;
-  problem.full_range = problem.scalar == Scalar::kF32;
+  problem.full_range = true;
   return problem;
 }
 
 Schedule guard_rows(const Problem& problem, const std::function<Schedule(const Problem&)>& make) {
   Schedule plain = make(problem);
-  const bool needs_twin = plain.halves != Halves::kNone || plain.shuns_steps;
-  if (problem.rows != Rows::kGuarded || !needs_twin || reads_marks(plain)) return plain;
+  const bool needs_twin = plain.halves != Halves::kNone;
+  if (problem.rows != Rows::kGuarded || !(needs_twin || plain.shuns_steps) || reads_marks(plain))
+    return plain;
+  Problem first = problem;
+  first.rows = needs_twin ? Rows::kUnmarked : Rows::kWatched;
+  if (!needs_twin) return make(first);
   Sequence sequence(problem);
-  Problem unmarked = problem;
-  unmarked.rows = Rows::kUnmarked;
-  for (const Problem& part : {unmarked, twin_of(problem)}) sequence.add(make(part), {});
+  for (const Problem& part : {first, twin_of(problem)}) sequence.add(make(part), {});
   return sequence.finish();
 }
 

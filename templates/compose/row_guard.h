@@ -6,8 +6,10 @@
 
 // Split FP16 keeps about 2^-36 of a column's norm, which is too little for rows that are far lighter than the
 // first. So a first kernel marks the matrices whose rows fall that far. Each kernel that uses FP16 skips
-// those, and is followed by its full-range twin, which takes only them. A schedule of any type may
-// also leave to its twin the matrices whose rows fall by a step.
+// those, and is followed by its full-range twin, which takes only them.
+//
+// A mark can also show where the rows fall by a step. A kernel that uses FP16 skips such a matrix too. Any
+// other applies no more than 32 reflectors at a time there.
 namespace qrjit::templates {
 
 // The power of two at which a column's largest entry is put. It keeps twice the norm, which bounds V'c and
@@ -15,10 +17,6 @@ namespace qrjit::templates {
 int column_exponent(int64_t rows);
 // The same for its norm.
 inline constexpr int kNormExponent = 13;
-
-// Whether a kernel for this problem takes the marked matrices, if it is guarded. Unless that is just where it
-// has the full range, its name must say so.
-bool takes_marked(const Problem& problem);
 
 // Which matrices a launch takes.
 class Selection {
@@ -31,18 +29,19 @@ class Selection {
   // These take what that gave, and read nothing more where no matrix is marked.
   Value takes_none(const Value& any_marked) const;
   Value skips(const Value& any_marked, const Value& matrix) const;
+  // Zero unless the problem is guarded.
+  Value mark(const Value& matrix) const;
 
  private:
   bool takes_marked_;
-  Value is_guarded_;
+  Value guard_;
   Pointer summary_;
   Pointer marks_;
 };
 
 // The part of a guarded problem that takes its marked matrices.
 Problem twin_of(Problem problem);
-// What `make` gives, with its twin if the problem asks for that and the schedule is not yet guarded but needs
-// it.
+// What `make` gives, guarded if the problem asks for that and the schedule is not yet guarded but needs it.
 Schedule guard_rows(const Problem& problem, const std::function<Schedule(const Problem&)>& make);
 
 // Puts the marking kernel first, if anything in `schedule` needs it. It reads the input before that can

@@ -7,8 +7,8 @@
 // That is far less for a tall matrix, and a third row bounds it well enough.
 //
 // A block update spoils light rows in any range, if the heavy rows that are left are few and of low rank. It
-// does so in LAPACK, but a panel of 64 columns reaches further than LAPACK's 32. Twins have narrower panels,
-// so they can also take the matrices whose rows fall by a step.
+// does so in LAPACK, but a panel of 64 columns reaches further than LAPACK's 32. So a mark also has a bit
+// for each part of the rows, which says whether they fall by a step there.
 
 #include "templates/compose/row_marks.h"
 
@@ -39,6 +39,15 @@ constexpr int kHeavyShare = 8;
 constexpr int kStepOctaves = 5;
 constexpr int kStepRows = 64;
 constexpr int kStepReach = 128;
+// Rows that rise by so many octaves are not in falling order, and have no limit to keep.
+constexpr int kRiseOctaves = 3;
+constexpr int kStepBits = 29;
+constexpr int kLightRowsBit = 1 << kStepBits;
+
+// The last stands for all the rows from there on.
+Value step_bit(const Value& row, const Value& reflectors) {
+  return row.kernel().constant(Type::kI32, 1) << min(row / ceil_div(reflectors, kStepBits), kStepBits - 1);
+}
 
 // A complex matrix is read as a real one with the two parts of each entry side by side.
 struct Entries : GlobalMatrix {
@@ -129,38 +138,47 @@ Value squares_of_largest(const Crew& crew, const Entries& a) {
   return crew.reduce({*sum}, std::plus<>())[0];
 }
 
-// From the squares of the first row and of the lightest.
-Value has_step(const Crew& crew, const MarkParameters& p, const Entries& a, const Value& first,
-               const Value& lightest) {
+// The bits of a mark, from the squares of the first row and of the lightest.
+Value find_steps(const Crew& crew, const MarkParameters& p, const Entries& a, const Value& first,
+                 const Value& lightest) {
   constexpr int kTogether = 2;
   Kernel& k = crew.kernel();
-  const double least = std::ldexp(1.0, -2 * kStepOctaves);
-  const auto falls = [&](const Value& from, const Value& to) { return to < from * least; };
-  const Value end = where(falls(first, lightest), min(p.m, p.n + kStepReach + 1), 0);
+  const auto falls = [&](const Value& from, const Value& to, int octaves) {
+    return to < from * std::ldexp(1.0, -2 * octaves);
+  };
+  const Value reflectors = min(p.m, p.n / p.parts);
+  const Value end = where(falls(first, lightest, kStepOctaves), min(p.m, p.n + kStepReach + 1), 0);
   const Variable above(first);
-  const Variable found(k, false);
+  const Variable found(k, 0);
+  const Variable rises(k, false);
   k.loop(kStepRows, end, kTogether * kStepRows, [&](const Value& row) {
     const Values rows = {row, row + kStepRows};
     const Values squares = row_squares(crew, a, rows);
     for (int i = 0; i < kTogether; ++i) {
-      found.set(*found | ((rows[i] < end) & falls(*above, max(squares[i], lightest))));
+      const Value is_step = (rows[i] < end) & falls(*above, max(squares[i], lightest), kStepOctaves);
+      found.set(*found | where(is_step, step_bit(rows[i], reflectors), 0));
+      rises.set(*rises | falls(squares[i], *above, kRiseOctaves));
       above.set(squares[i]);
     }
   });
-  return *found;
+  return where(*rises, 0, *found);
 }
 
-Value needs_mark_by_norm(const Crew& crew, const MarkParameters& p, const Entries& a, bool steps) {
+Value mark_of(const Value& has_light_rows, const Value& steps) {
+  return has_light_rows.to(Type::kI32) * kLightRowsBit | steps;
+}
+
+Value mark_by_norm(const Crew& crew, const MarkParameters& p, const Entries& a, bool steps) {
   Kernel& k = crew.kernel();
   const Value heavy = p.m / kHeavyShare;
   const Values rows = row_squares(crew, a, {k.constant(Type::kI32, 0), p.m - 1, heavy});
   const Value squares = max(rows[0], rows[2]) * heavy.to(Type::kF64) + rows[2] * (p.m - heavy).to(Type::kF64);
   const Value least = squares * std::ldexp(1.0, -2 * (kNormExponent + kSafeOctaves));
   const Value lightest = last_squares(crew, a, rows[0], rows[1]);
-  return steps ? (lightest < least) | has_step(crew, p, a, rows[0], lightest) : lightest < least;
+  return mark_of(lightest < least, steps ? find_steps(crew, p, a, rows[0], lightest) : Value(0));
 }
 
-Value needs_mark_by_largest(const Crew& crew, const MarkParameters& p, const Entries& a, bool steps) {
+Value mark_by_largest(const Crew& crew, const MarkParameters& p, const Entries& a, bool steps) {
   Kernel& k = crew.kernel();
   const Values ends = row_squares(crew, a, {k.constant(Type::kI32, 0), p.m - 1});
   const Value lightest = last_squares(crew, a, ends[0], ends[1]);
@@ -168,7 +186,7 @@ Value needs_mark_by_largest(const Crew& crew, const MarkParameters& p, const Ent
   const Variable is_marked(lightest < safe * ends[0] * p.n.to(Type::kF64));
   k.if_then(*is_marked & (p.may_read_whole != 0),
             [&] { is_marked.set(lightest < safe * squares_of_largest(crew, a)); });
-  return steps ? *is_marked | has_step(crew, p, a, ends[0], lightest) : *is_marked;
+  return mark_of(*is_marked, steps ? find_steps(crew, p, a, ends[0], lightest) : Value(0));
 }
 
 Value factor_for_first_row(const Crew& crew, const Entries& a) {
@@ -180,11 +198,11 @@ Value factor_for_first_row(const Crew& crew, const Entries& a) {
   return ColumnScale(crew.reduce({*largest}, max)[0], 1).factor;
 }
 
-Value needs_mark_for_step(const Crew& crew, const MarkParameters& p, const Entries& given) {
+Value mark_for_steps(const Crew& crew, const MarkParameters& p, const Entries& given) {
   Entries a = given;
   if (a.start.element() == Type::kF64) a.factor = factor_for_first_row(crew, given);
   const Values ends = row_squares(crew, a, {crew.kernel().constant(Type::kI32, 0), p.m - 1});
-  return has_step(crew, p, a, ends[0], last_squares(crew, a, ends[0], ends[1]));
+  return find_steps(crew, p, a, ends[0], last_squares(crew, a, ends[0], ends[1]));
 }
 
 void mark_matrices(Kernel& k, const Problem& problem, int crew_warps, Halves halves, bool steps) {
@@ -193,17 +211,17 @@ void mark_matrices(Kernel& k, const Problem& problem, int crew_warps, Halves hal
     release_next_kernel(k);
     wait_for_previous_kernel(k);
   }
-  const auto needs_mark = [&](const Crew& crew, const Entries& a) {
-    if (halves == Halves::kNone) return needs_mark_for_step(crew, p, a);
-    return (halves == Halves::kByNorm ? needs_mark_by_norm : needs_mark_by_largest)(crew, p, a, steps);
+  const auto find_mark = [&](const Crew& crew, const Entries& a) {
+    if (halves == Halves::kNone) return mark_for_steps(crew, p, a);
+    return (halves == Halves::kByNorm ? mark_by_norm : mark_by_largest)(crew, p, a, steps);
   };
   const Crew crew(k, 32 * crew_warps);
   const Variable any(k, false);
   k.loop((k.block() * crew.count() + crew.index()).to(Type::kI64), p.batch, k.blocks() * crew.count(),
          [&](const Value& matrix) {
-           const Value is_marked = needs_mark(crew, {p.a.of(matrix, p.m, p.n), p.parts});
-           store_if(crew.lane() == 0, p.marks + matrix + kMarkingBlocks, {is_marked.to(Type::kI32)});
-           any.set(*any | is_marked);
+           const Value mark = find_mark(crew, {p.a.of(matrix, p.m, p.n), p.parts});
+           store_if(crew.lane() == 0, p.marks + matrix + kMarkingBlocks, {mark});
+           any.set(*any | (mark != 0));
          });
   k.loop(((k.block() * k.threads() + k.thread()) * 4).to(Type::kI64), p.zeroed_words,
          k.blocks() * k.threads() * 4,
@@ -213,6 +231,12 @@ void mark_matrices(Kernel& k, const Problem& problem, int crew_warps, Halves hal
 }
 
 }  // namespace
+
+// A step lies somewhere in the kStepRows above the row that shows it.
+Value is_near_step(const Value& mark, const Value& first, const Value& end, const Value& reflectors) {
+  return (mark & (step_bit(end + (kStepReach + kStepRows), reflectors) * 2 - step_bit(first, reflectors))) !=
+         0;
+}
 
 void add_marking(const Problem& problem, const Gpu& gpu, Schedule& schedule) {
   // A warp is enough for a narrow matrix.

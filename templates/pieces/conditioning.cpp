@@ -88,21 +88,30 @@ Tile blurred(const Tile& rows, const Value& first_row, const Value& applies) {
   });
 }
 
-void for_product_columns(const Tile& left, const StoredTile& right,
-                         const std::function<void(const Value&, const Tile&)>& body) {
-  constexpr int kColumnsAtOnce = 16;
-  Kernel& k = left.kernel();
-  k.loop(0, k.constant(Type::kI32, right.size(kColumns)), kColumnsAtOnce, [&](const Value& first) {
-    body(first, dot(left, right.slice(kColumns, first, kColumnsAtOnce)).to(Type::kF32));
+void for_product_columns(const Columns& left, const StoredTile& triangle, const TakeColumns& take) {
+  constexpr int kBand = 16;
+  Kernel& k = triangle.kernel();
+  const int width = triangle.size(kRows);
+  const Layout layout = Layout::fragments(width, kBand, width / kBand);
+  k.loop(0, k.constant(Type::kI32, width), kBand, [&](const Value& done) {
+    const Value first = width - kBand - done;
+    const TileVariable sum(Tile::filled(k, layout, Type::kF64, 0));
+    k.loop(0, first + kBand, kBand, [&](const Value& inner) {
+      sum.set(dot_onto(*sum, left(layout, inner),
+                       triangle.slice(kRows, inner, kBand).slice(kColumns, first, kBand)));
+    });
+    take(first, (*sum).to(Type::kF32));
   });
 }
 
 // R is nearly diagonal wherever C's rows are large, so its rounding to FP32 has cost next to nothing.
-void for_restored_columns(const Tile& top, const StoredTile& kept,
-                          const std::function<void(const Value&, const Tile&)>& body) {
-  Kernel& k = top.kernel();
-  const Tile r = where(row_index(k, top.layout()) <= column_index(k, top.layout()), top, 0);
-  for_product_columns(r.to(Type::kF64), kept, body);
+void for_restored_columns(const Columns& top, const StoredTile& kept, const TakeColumns& take) {
+  Kernel& k = kept.kernel();
+  const auto r = [&](const Layout& layout, const Value& first) {
+    return where(row_index(k, layout) <= column_index(k, layout) + first, top(layout, first), 0)
+        .to(Type::kF64);
+  };
+  for_product_columns(r, kept, take);
 }
 
 }  // namespace qrjit::templates

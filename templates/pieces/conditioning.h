@@ -47,11 +47,14 @@ class Conditioning {
 // by how much depends only on where it lies.
 Tile blurred(const Tile& rows, const Value& first_row, const Value& applies);
 
-// Hands out left * right, which are FP64 squares, in FP32 and a few columns at a time. It takes little code.
-void for_product_columns(const Tile& left, const StoredTile& right,
-                         const std::function<void(const Value& first, const Tile& columns)>& body);
+// A few columns of a square from `first` on, in this layout.
+using Columns = std::function<Tile(const Layout&, const Value& first)>;
+using TakeColumns = std::function<void(const Value& first, const Tile& columns)>;
+
+// Hands out the product of an FP64 square and an upper triangle, in FP32, by as many warps as the square has
+// bands. It takes little code. The last columns come first, so they may replace the square's.
+void for_product_columns(const Columns& left, const StoredTile& triangle, const TakeColumns& take);
 // The same for R C, where R is the upper triangle of `top`.
-void for_restored_columns(const Tile& top, const StoredTile& kept,
-                          const std::function<void(const Value& first, const Tile& columns)>& body);
+void for_restored_columns(const Columns& top, const StoredTile& kept, const TakeColumns& take);
 
 }  // namespace qrjit::templates

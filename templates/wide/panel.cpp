@@ -170,7 +170,11 @@ class WidePanel::Passes {
     k_.if_then(holds_top_ & (group_.index() == 0), [&] {
       const StoredTile in_h = worker_.leaving(first_tile_);
       for_restored_columns(
-          load(in_h, worker_.layout), kept_triangle(worker_), [&](const Value& first, const Tile& r) {
+          [&](const Layout& layout, const Value& first) {
+            return load(in_h.slice(kColumns, first, layout.size(kColumns)), layout);
+          },
+          kept_triangle(worker_),
+          [&](const Value& first, const Tile& r) {
             const StoredTile part = in_h.slice(kColumns, first, r.size(kColumns));
             const Tile is_r = row_index(k_, r.layout()) <= column_index(k_, r.layout()) + first;
             store(part, where(is_r, r, load(part, r.layout())));

@@ -11,11 +11,12 @@ namespace qrjit::contract {
 namespace {
 
 // Of rank 4 for FP32, and otherwise Hilbert's. Its rows have a norm of 1, and fall by so many octaves after
-// the first `heavy`.
-Matrix with_step(const Problem& problem, int64_t heavy, int octaves) {
+// the first `heavy`. Before it on the diagonal come `full` dense rows.
+Matrix with_step(const Problem& problem, int64_t heavy, int octaves, int64_t full = 0) {
   const Matrix g = family_input({.m = problem.m, .n = problem.n}, {Family::kDense, 0, 0});
   const Matrix a = changed(g, "", [&](int64_t i, int64_t j, double) {
-    if (problem.scalar != Scalar::kF32) return 1 / static_cast<double>(i + j + 1);
+    if (std::min(i, j) < full) return i < full ? g(i, j) : 0;
+    if (problem.scalar != Scalar::kF32) return 1 / static_cast<double>(i + j - 2 * full + 1);
     return g(i, 0) * g(0, j) + g(i, 1) * g(1, j) + g(i, 2) * g(2, j) + g(i, 3) * g(3, j);
   });
   std::vector<double> squares(a.m);
@@ -46,7 +47,7 @@ TEST(Steps, KeepTheRowLimitInEveryType) {
   }
 }
 
-// There the limit may be met by luck, but only the twin gives these bits.
+// There the limit may be met by luck, but only single panels give these bits.
 TEST(Steps, TakeOnePanelAtATimeInTheFullRangeToo) {
   const std::string text = "1x400x130 range=full config=blocked:panel_width=32,ahead=0,team=132,";
   const Plan merged = plan_of(text + "panels=4");
@@ -57,12 +58,26 @@ TEST(Steps, TakeOnePanelAtATimeInTheFullRangeToo) {
   }
 }
 
-// The last three have too small a step, one too far down, and one to zero.
-TEST(Steps, AloneTakeTheTwinInPlaceToo) {
+// The rank ends at row 256, and the step comes 100 rows later. The first block is too far from it to matter.
+TEST(Steps, SlowOnlyTheBlocksNearThem) {
+  const std::string text = "1x560x400 type=f64 config=blocked:panel_width=32,panels=4,ahead=1,team=8";
+  const Plan plan = plan_of(text);
+  const Matrix a = with_step(plan.problem(), 356, 30, 256);
+  const Factored guarded = factor(plan, {a})[0];
+  const Factored unguarded = factor(plan_of(text + " range=column"), {a})[0];
+  Job job(plan.problem());
+  job.set_input(0, a);
+  EXPECT_EQ(job.run({.config = plan.info().config}).failure(), "");
+  EXPECT_NE(job.run({.config = plan.info().config, .range = Range::kColumn}).failure(), "");
+  for (int64_t j = 128; j < 256; ++j) EXPECT_EQ(guarded.h(200, j), unguarded.h(200, j)) << j;
+}
+
+// The last four have too small a step, one too far down, one to zero, and rows that rise again.
+TEST(Steps, AloneAreTreatedApartInPlaceToo) {
   for (const std::string text :
-       {"6x400x130 in=col config=wide:team=1",
-        "6x400x130 in=col config=blocked:panel_width=64,panels=2,team=22",
-        "6x400x130 in=col type=f64 config=blocked:panel_width=32,panels=2,team=22"}) {
+       {"7x400x130 in=col config=wide:team=1",
+        "7x400x130 in=col config=blocked:panel_width=64,panels=2,team=18",
+        "7x400x130 in=col type=f64 config=blocked:panel_width=32,panels=2,team=18"}) {
     if (!can_run(text)) continue;
     const auto [problem, options, listed] = parse_request(text);
     const double tiny = problem.scalar == Scalar::kF32 ? 1e-25 : 1e-250;
@@ -73,7 +88,9 @@ TEST(Steps, AloneTakeTheTwinInPlaceToo) {
         with_step(problem, 256, 6),
         with_step(problem, 41, 4),
         with_step(problem, 257, 6),
-        with_step(problem, 100, 2000)};
+        with_step(problem, 100, 2000),
+        changed(with_step(problem, 41, 6), "a rise",
+                [](int64_t i, int64_t, double x) { return i == 128 ? x * 16 : x; })};
     const std::vector<Factored> guarded =
         factor(Plan(device(), problem, options), inputs, {.in_place = true});
     const std::vector<Factored> unguarded =
