@@ -30,12 +30,16 @@ double exchange_cycles(const StripGeometry& geometry) {
   return size <= 16 ? 2000 : (4300 + 8 * size) * (1 + 0.02 * geometry.spilled_registers);
 }
 
-// A cluster lies within one group of SMs, and what is left of each group stays idle.
+// A cluster lies within one group of SMs, and what is left of each group stays idle. One group is usually
+// short, so that an H100 runs only seven clusters of 16 blocks.
 int running_teams(const StripGeometry& geometry) {
   const int size = geometry.team.size;
   if (size <= 2 || geometry.team.transport != Transport::kCluster) return geometry.resident_teams;
   const int groups = std::max(1, geometry.sm_count / kSmsPerGroup);
-  return std::min(geometry.resident_teams, groups * (kSmsPerGroup * geometry.blocks_per_sm / size));
+  const auto teams_on = [&](int sms) { return sms * geometry.blocks_per_sm / size; };
+  return std::clamp(
+      (groups - 1) * teams_on(kSmsPerGroup) + teams_on(kSmsPerGroup - (groups > 1 && size >= 8 ? 2 : 0)), 0,
+      geometry.resident_teams);
 }
 
 // Three lower bounds on the time, in cycles.
