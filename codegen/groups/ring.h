@@ -16,7 +16,7 @@ class Ring {
   class Barriers {
    public:
     // `depth` is the number of buffers, at least 2, and each has room for `tiles`.
-    Barriers(Kernel& k, int depth, int tiles = 1);
+    Barriers(Kernel& k, int depth, int tiles);
 
    private:
     friend class Ring;

@@ -151,17 +151,18 @@ std::optional<Planner> with_stored_panels(const Problem& problem, const Gpu& gpu
     return geometry_of(part, gpu, config, takes_reflectors(part) ? Work::kReflectStored : Work::kFactor,
                        true);
   };
+  std::vector<BlockedGeometry> geometries;
+  for (const Problem& part : {geqrf_of_qr(problem), orgqr_of_qr(problem)}) {
+    geometries.push_back(geometry_for(part));
+    if (part.rows == Rows::kGuarded && geometries.back().shape.format == Format::kHalves)
+      geometries.push_back(geometry_for(twin_of(part)));
+  }
   int64_t team_bytes = 0;
-  for (Problem part : {geqrf_of_qr(problem), orgqr_of_qr(problem)}) {
-    for (bool has_more = true; has_more;) {
-      const BlockedGeometry geometry = geometry_for(part);
-      has_more = part.rows == Rows::kGuarded && geometry.shape.format == Format::kHalves;
-      if (geometry.shape.is_one_panel || geometry.teams < problem.batch ||
-          !keeps_workspace_limit(problem, geometry))
-        return std::nullopt;
-      team_bytes = std::max(team_bytes, geometry.team_bytes);
-      part = twin_of(part);
-    }
+  for (const BlockedGeometry& geometry : geometries) {
+    if (geometry.shape.is_one_panel || geometry.teams < problem.batch ||
+        !keeps_workspace_limit(problem, geometry))
+      return std::nullopt;
+    team_bytes = std::max(team_bytes, geometry.team_bytes);
   }
   return [=](const Problem& part) {
     BlockedGeometry geometry = geometry_for(part);

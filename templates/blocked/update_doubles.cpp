@@ -2,7 +2,7 @@
 // cores busy whenever the other that shares them does not. So each thread moves its own entries of C, a chunk
 // ahead of their use, and all the panels' tiles for a chunk come as one bundle. No warp waits for another.
 //
-// Nothing may spill in the loops: a load from local memory queues behind those of C.
+// A spill in the loops is costly: a load from local memory queues behind those of C.
 
 #include "codegen/tiles/dot.h"
 #include "templates/blocked/update_task.h"
@@ -44,7 +44,7 @@ StoredTile allocate_tiles(const UpdateTask& task, int count) {
 // Returns -Y. A result and a left factor lie differently in the registers. A product that ptxas cannot leave
 // out moves each entry once, and not at each use.
 std::vector<TileVariable> solve(const UpdateTask& task, const Ring& ring) {
-  std::vector<TileVariable> y = task.for_each_panel(task.k.constant(Type::kF64, 0));
+  std::vector<TileVariable> y = task.tile_per_panel(task.k.constant(Type::kF64, 0));
   const Value minus_one = pinned(task.k.constant(Type::kF64, -1));
   const TileVariable next(task.load_w(0));
   for_panels(task, [&](int j) {
@@ -72,7 +72,7 @@ void multiply_doubles(const UpdateTask& task, const Value& split) {
   const TileVariable next(cursor.load());
   const Tile scale = task.scales(false);
   const Tile zero = Tile::filled(task.k, task.layout, Type::kF64, 0);
-  const std::vector<TileVariable> chains = task.for_each_panel(zero.at(0, 0));
+  const std::vector<TileVariable> chains = task.tile_per_panel(zero.at(0, 0));
   const StoredTile totals = allocate_tiles(task, task.shape.block_panels);
   const auto total = [&](int j) { return load(totals.next(j), task.layout) + *chains[j]; };
   for_panels(task, [&](int j) { store(totals.next(j), zero); });

@@ -104,7 +104,7 @@ void multiply_floats(const UpdateTask& task, const Value& split) {
   const Ring ring =
       ring_of_tiles(task, task.chunks * task.panels, [&](const Value& i) { return v_tile(task, v, i); });
   const Tile scale = task.scales(false);
-  const std::vector<TileVariable> w = task.for_each_panel(task.k.constant(Type::kF32, 0));
+  const std::vector<TileVariable> w = task.tile_per_panel(task.k.constant(Type::kF32, 0));
   stream_of(task).run(
       task.chunks, [&](const Value& i) { return task.c(i); },
       [&](const Value&, const StoredTile& buffer) {
@@ -116,7 +116,7 @@ void multiply_floats(const UpdateTask& task, const Value& split) {
 
 void subtract_floats(const UpdateTask& task) {
   Kernel& k = task.k;
-  const std::vector<TileVariable> y = task.for_each_panel(
+  const std::vector<TileVariable> y = task.tile_per_panel(
       k.constant(Type::kI32, 0).bits_as(task.shape.format == Format::kHalves ? Type::kF16x2 : Type::kF32));
   const Tile unscale = -task.scales(true);
   const UpdateTask::Tiles small = task.small_tiles();

@@ -83,7 +83,7 @@ Tile UpdateTask::load_w(const Value& j) const {
   return load(scope_.w_tile(0, panel, column_, kGroupColumns), layout);
 }
 
-std::vector<TileVariable> UpdateTask::for_each_panel(const Value& entry) const {
+std::vector<TileVariable> UpdateTask::tile_per_panel(const Value& entry) const {
   std::vector<TileVariable> tiles;
   for (int j = 0; j < shape.block_panels; ++j)
     tiles.emplace_back(Tile(layout, Values(layout.registers(), entry)));

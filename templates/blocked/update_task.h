@@ -42,7 +42,7 @@ class UpdateTask {
   void store_w(const Value& split, const std::vector<TileVariable>& w) const;
   // The sum over all splits, for Y_j.
   Tile load_w(const Value& j) const;
-  std::vector<TileVariable> for_each_panel(const Value& entry) const;
+  std::vector<TileVariable> tile_per_panel(const Value& entry) const;
 
   Kernel& k;
   const Job& job;

@@ -81,12 +81,13 @@ Problem twin_of(Problem problem) {
 
 Schedule guard_rows(const Problem& problem, const std::function<Schedule(const Problem&)>& make) {
   Schedule plain = make(problem);
-  const bool needs_twin = plain.halves != Halves::kNone;
-  if (problem.rows != Rows::kGuarded || !(needs_twin || plain.shuns_steps) || reads_marks(plain))
-    return plain;
+  if (problem.rows != Rows::kGuarded || reads_marks(plain)) return plain;
   Problem first = problem;
-  first.rows = needs_twin ? Rows::kUnmarked : Rows::kWatched;
-  if (!needs_twin) return make(first);
+  if (plain.halves == Halves::kNone) {
+    first.rows = Rows::kWatched;
+    return plain.shuns_steps ? make(first) : plain;
+  }
+  first.rows = Rows::kUnmarked;
   Sequence sequence(problem);
   for (const Problem& part : {first, twin_of(problem)}) sequence.add(make(part), {});
   return sequence.finish();

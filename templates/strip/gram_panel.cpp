@@ -218,9 +218,8 @@ class GramPanel {
     strip_.slot(0).set(Tile::of(strip_.slot(0).layout(), [&](int row, int column) {
       const Place<int> offset = {row, column};
       const Value is_below = origin[kRows] - origin[kColumns] > offset[kColumns] - offset[kRows];
-      const Pointer entry(where(is_below, elimination.packed().address(origin, offset).address(),
-                                elimination.triangle().address(origin, offset).address()),
-                          Type::kF64);
+      const Pointer entry = where(is_below, elimination.packed().address(origin, offset),
+                                  elimination.triangle().address(origin, offset));
       return entry.load().to(Type::kF32) * where(is_below, 1, inverse_scales.at(0, column));
     }));
   }

@@ -1,5 +1,4 @@
 // Tests that the device makes for each matrix or panel, with inputs on both sides of them in one batch.
-#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -79,6 +78,25 @@ TEST(Fallbacks, GramPanelsMayEndWithColumnsThatNeedNoReflection) {
   });
 }
 
+TEST(Fallbacks, WideKeepsTheContractOnRepeatedColumns) {
+  const auto requests = parse({"6x200x100 range=column config=wide:team=1",
+                               "6x140x150 in=col out=row range=column config=wide:team=2"});
+  for_each_plan(requests, [](const Plan& plan, size_t) {
+    const Matrix stubborn = with_repeats(plan.problem(), 16);
+    const auto with_gap = [&](int64_t gap) {
+      return changed(family_input(plan.problem(), {Family::kDense, 0, 1}), "gap of " + std::to_string(gap),
+                     [&](int64_t i, int64_t j, double x) {
+                       return j == 2 || j == 3 || j == 3 + gap ? stubborn(i, 0) + x * 0x1p-14 : x;
+                     });
+    };
+    expect_contract(plan, {stubborn, with_gap(13), with_gap(14), with_repeats(plan.problem(), 1),
+                           changed(stubborn, "ones", [](int64_t, int64_t, double) { return 1; }),
+                           changed(stubborn, "extreme columns", [](int64_t, int64_t j, double x) {
+                             return std::ldexp(x, j % 2 == 0 ? 120 : -120);
+                           })});
+  });
+}
+
 // Conditioning cannot help these. Each pass gets as many columns further as rows are filled, and under 14 the
 // loop takes over.
 TEST(Fallbacks, WideFinishesPanelsOfManyDependentColumnsOneColumnAtATime) {
@@ -99,7 +117,7 @@ TEST(Fallbacks, WideFinishesPanelsOfManyDependentColumnsOneColumnAtATime) {
 // column 14, but for a tail whose inverse FP32 cannot hold.
 TEST(Fallbacks, WideTellsAZeroTailFromATinyOne) {
   const Plan plan = plan_of("1x200x70 range=column config=wide:team=2");
-  for (const Matrix& dependent : {with_repeats(plan.problem(), 4), with_few_rows(plan.problem(), 2, 9)}) {
+  const auto tiny_entry_for = [&](const Matrix& dependent) {
     const Matrix a = changed(dependent, dependent.name, [](int64_t i, int64_t j, double x) {
       if (j == 14) return i == 12 ? 0x1p13 : i == 150 ? 0x1p-140 : 0;
       return j == 10 || (j == 12 && i != 12) || (j < 14 && j != 12 && (i == 12 || i == 150)) ? 0 : x;
@@ -109,8 +127,10 @@ TEST(Fallbacks, WideTellsAZeroTailFromATinyOne) {
     EXPECT_EQ(result.tau[10], 0) << a.name;
     EXPECT_EQ(result.tau[12], 0) << a.name;
     EXPECT_EQ(result.tau[14], 1) << a.name;
-    EXPECT_FLOAT_EQ(std::abs(result.h(150, 14)), 1) << a.name;
-  }
+    return std::abs(result.h(150, 14));
+  };
+  EXPECT_EQ(tiny_entry_for(with_repeats(plan.problem(), 4)), 1);
+  EXPECT_FLOAT_EQ(tiny_entry_for(with_few_rows(plan.problem(), 2, 9)), 1);
 }
 
 // The first `heavy` rows are 2^octaves times the rest, and the last `zero` rows are zero.

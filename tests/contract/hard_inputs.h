@@ -19,7 +19,8 @@ Matrix hard_input(const Problem& problem, int kind, uint64_t seed);
 // The tail of one column is so small that its square is lost in the rounding of a Gram matrix.
 Matrix tiny_tail(const Problem& problem, uint64_t seed);
 
-// In every 32 columns, the first `count` odd ones nearly repeat the one before. Each costs a Gram pass.
+// In every 32 columns, the first `count` odd ones nearly repeat the one before.
+// Each costs a Gram pass, unless the panel is conditioned.
 Matrix with_repeats(const Problem& problem, int count, Family family = Family::kDense);
 
 // Singular by their zeros alone, in an order that is not triangular. In the first, the leading `columns` have
