@@ -20,7 +20,7 @@ Ring::Barriers::Barriers(Kernel& k, int depth, int tiles)
       taken_(k, 0) {
   store_if(k.thread() == 0, zero_, {k.constant(Type::kI32, 0)});
   Mbarrier(words_).initialise(depth, has_bulk_copies(k) ? tiles : 32 * refilling_warps(k));
-  Mbarrier(words_ + depth).initialise(depth, k.warps());
+  Mbarrier(words_ + depth).initialise(depth, k.threads());
 }
 
 Ring::Ring(const Barriers& barriers, const Shape& shape, const Value& count, Source source, int spare)
@@ -93,13 +93,14 @@ void Ring::fetch(const Value& number) const {
 
 // On Hopper an arrival does not wait for the warp's loads, and a bulk copy can then overtake them. Loads
 // return in order, so the arrival is made to depend on a last one. wgmma has been waited for.
+//
+// Every thread arrives, since racecheck does not let one lane speak for its warp.
 void Ring::take(const std::function<void(const StoredTile&)>& use) const {
   const Value number = *barriers_.taken_;
   full(number).wait(parity(number));
   use(StoredTile(buffer(number), shape_.rows, shape_.columns, shape_.format));
-  sync_warp(k_);
   const bool may_overtake = has_bulk_copies(k_) && shape_.format != Format::kHalves;
-  empty(number).arrive(lane_index(k_) == (may_overtake ? barriers_.zero_.load() : Value(0)));
+  empty(number).arrive(may_overtake ? barriers_.zero_.load() == 0 : Value(true));
   barriers_.taken_.set(number + 1);
 }
 
