@@ -1,6 +1,7 @@
 #include "templates/blocked/geometry.h"
 
 #include "templates/blocked/panel_pass.h"
+#include "templates/pieces/conditioning.h"
 
 namespace qrjit::templates {
 namespace {
@@ -22,7 +23,7 @@ BlockedShape::BlockedShape(const Problem& problem, const Gpu& gpu, int panel_col
       block_panels(block_panels),
       is_one_panel(problem.operation != Operation::kOrmqr && problem.n <= panel_columns),
       is_forward(work == Work::kFactor || (problem.operation == Operation::kOrmqr && problem.transpose)),
-      conditions(work == Work::kFactor && element == Type::kF32 && parts == 1),
+      most_rounds(work == Work::kFactor && parts == 1 ? Conditioning::most_rounds(element) : 0),
       smem_bytes(gpu.smem_bytes_per_block),
       update_buffers(std::max(
           2, element == Type::kF64 ? block_panels : buffers(kGroupColumns * width, smem_bytes / 2, 4))),
@@ -79,9 +80,9 @@ BlockedGeometry::BlockedGeometry(const Problem& problem, const Gpu& gpu, const C
   small_tiles_offset_bytes = stored_rows * shape.width * element_bytes;
   grams_offset_bytes = small_tiles_offset_bytes +
                        ceil_div(stored_panels, shape.block_panels) * shape.small_tiles() * tile_bytes;
-  // The multiplier, the top's Gram matrix, a part of the rest's for each block, and any kept triangle.
-  team_bytes = grams_offset_bytes +
-               (team + (shape.conditions ? 3 : 2)) * shape.tile_elements() * size_bytes(Type::kF64);
+  // The multiplier, the top's Gram matrix, a part of the rest's for each block, and what conditioning keeps.
+  team_bytes =
+      grams_offset_bytes + (team + 3 + shape.most_rounds) * shape.tile_elements() * size_bytes(Type::kF64);
 
   // Room for a task a block, or for enough splits of a wide matrix to share its tasks evenly.
   const int64_t chunks = ceil_div(rows, shape.width);

@@ -33,8 +33,8 @@ struct BlockedShape {
   int small_tiles() const { return block_panels * (block_panels + 1) / 2; }
   // Of the one for its i-th and j-th panels, i <= j.
   static Value small_tile_number(const Value& i, const Value& j) { return j * (j + 1) / 2 + i; }
-  // Job::passes(), Job::passes_before_tsqr() and Job::conditioned().
-  int panel_words() const { return conditions ? 3 : 2; }
+  // Job::passes(), Job::passes_before_tsqr(), Job::rounds() and Job::smallest_entry().
+  int panel_words() const { return most_rounds > 0 ? 4 : 2; }
   // How many buffers of `elements` each warpgroup can have beside `other_bytes`.
   int buffers(int elements, int other_bytes, int most) const;
 
@@ -49,7 +49,7 @@ struct BlockedShape {
   int block_panels;
   bool is_one_panel;  // Then nothing is published, and nothing updated.
   bool is_forward;    // Whether panels are applied first to last.
-  bool conditions;    // Whether a panel that one pass cannot take may be conditioned.
+  int most_rounds;    // Of conditioning, for a panel that one pass cannot take.
   int smem_bytes;
   // A warpgroup's tiles of C or of W in shared memory, and the buffers and their tiles for V.
   int update_buffers;

@@ -139,11 +139,6 @@ StoredTile Job::gram(const Value& part) const {
   return StoredTile(multiplier().next(1).address({0, 0}), shape.width, shape.panel_columns).next(part);
 }
 
-std::optional<StoredTile> Job::kept_triangle() const {
-  if (!shape.conditions) return std::nullopt;
-  return gram(parameters.team + 1);
-}
-
 StoredTile Job::multiplier() const {
   return {at_bytes(parameters.grams_offset_bytes, Type::kF64), shape.width, shape.width};
 }

@@ -71,8 +71,9 @@ class Job {
   // then.
   Pointer passes(const Value& panel) const;
   Pointer passes_before_tsqr(const Value& panel) const { return passes(panel) + 1; }
-  // Not zero once a panel's first pass has conditioned it.
-  Pointer conditioned(const Value& panel) const { return passes(panel) + 2; }
+  // How many of a panel's first passes have conditioned it, and its SmallestEntry if any has.
+  Pointer rounds(const Value& panel) const { return passes(panel) + 2; }
+  Pointer smallest_entry(const Value& panel) const { return passes(panel) + 3; }
   // The largest size_key() of each column of H, as it started.
   Pointer column_sizes() const { return state_ + parameters.sizes_offset; }
   // Queue 0 has a step's panels, and queue 1 the columns that can wait.
@@ -87,8 +88,10 @@ class Job {
   StoredTile multiplier() const;
   // Part 0 is the top's. Part 1 becomes the sum of the others.
   StoredTile gram(const Value& part) const;
-  // See Conditioning.
-  std::optional<StoredTile> kept_triangle() const;
+  // See Conditioning. Rounds count from 0.
+  StoredTile kept_triangle(const Value& round) const { return gram(parameters.team + 2 + round); }
+  // Two for each column: its first square, and its weight.
+  Pointer column_notes() const { return gram(parameters.team + 1).address({0, 0}); }
 
   Kernel& k;
   const BlockedShape& shape;

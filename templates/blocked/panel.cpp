@@ -43,16 +43,15 @@ class Panel {
     });
   }
 
-  Value reflect(const Value& is_first) const {
+  Value reflect(const Value& pass) const {
     const WithMatrix with_top = [&](const auto& body) {
       with_source_([&](const GlobalMatrix& source) { body(top(source)); });
     };
     const auto note_diagonal = [&](const Value& is_new, const Value& column, const Value& entry) {
       job_.note_diagonal(is_new, first_ + column, entry);
     };
-    const auto note_conditioned = [&] {
-      store_if(k_.thread() == 0, job_.conditioned(index_), {k_.constant(Type::kI32, 1)});
-    };
+    const Value may_condition =
+        (pass <= shape_.most_rounds) & (shape_.element == Type::kF64 ? is_tall(job_, index_) : Value(true));
     return (shape_.parts == 1 ? reflect_from_gram
                               : reflect_from_complex_gram)({.state = job_.panel_state(),
                                                             .top_gram = job_.gram(0),
@@ -63,48 +62,62 @@ class Panel {
                                                             .multiplier = job_.multiplier(),
                                                             .tau = job_.tau(index_),
                                                             .note_diagonal = note_diagonal,
-                                                            .kept_triangle = job_.kept_triangle(),
-                                                            .is_first = is_first,
-                                                            .note_conditioned = note_conditioned});
+                                                            .number = pass,
+                                                            .may_condition = may_condition,
+                                                            .rounds = job_.rounds(index_),
+                                                            .smallest_entry = job_.smallest_entry(index_),
+                                                            .kept_triangle = job_.kept_triangle(pass - 1),
+                                                            .column_notes = job_.column_notes()});
   }
 
-  Value product_tiles() const { return ceil_div(rows_below_, shape_.product_rows()); }
   // One block is busy with T.
   Value product_parts() const {
-    return min(product_tiles(),
+    return min(ceil_div(rows_below_, shape_.product_rows()),
                queue_.workers - (shape_.is_one_panel ? Value(0) : (queue_.workers > 3).to(Type::kI32)));
   }
 
-  // Replaces the rows below the top by their product with the multiplier, in H.
-  void multiply_rows(const Value& part, const Value& publishes, const Value& is_first = false) const {
-    const Value blurs = shape_.conditions ? is_first & (job_.conditioned(index_).load() != 0) : Value(false);
+  // Replaces the rows below the top by their product with the multiplier, in H. A pass that conditions the
+  // panel takes the top too.
+  void multiply_rows(const Value& part, const Value& publishes, const Value& pass = 0) const {
+    const bool may_condition = shape_.most_rounds > 0;
+    const Value conditions = may_condition ? uniform(job_.rounds(index_).load()) == pass : Value(false);
+    const Value skipped =
+        may_condition ? where(conditions, 0, k_.constant(Type::kI32, width_)) : Value(width_);
     const StoredTile multiplier = StoredTile::shared(k_, Type::kF64, width_, width_);
+    const SmallestEntry smallest(k_);
     for_rows(
-        part, width_ * width_ * size_bytes(Type::kF64),
+        part, skipped, width_ * width_ * size_bytes(Type::kF64),
         [&](const Value& row, const StoredTile& buffer, const Tile& rows) {
-          const Tile v = dot(blurred(rows, row, blurs), multiplier, Entries::kUpperBlocks).to(shape_.element);
-          k_.if_then(publishes, [&] { publish_rows(row, v); });
-          const GlobalMatrix to = below(job_.h()).from(row, 0);
+          const bool blurs = may_condition && shape_.element == Type::kF32;
+          const TileVariable v(dot(blurs ? blurred(rows, row, conditions) : rows.to(Type::kF64), multiplier,
+                                   Entries::kUpperBlocks)
+                                   .to(shape_.element));
+          k_.if_then(conditions, [&] {
+            const Tile again = load(buffer, v.layout());
+            smallest.add(again);
+            if (!blurs) v.set(refined(*v, again, job_.kept_triangle(pass - 1), multiplier));
+          });
+          k_.if_then(may_condition ? publishes & !conditions : publishes, [&] { publish_rows(row, *v); });
+          const GlobalMatrix to = top(job_.h()).from(skipped + row, 0);
           job_.group.sync();
-          store_through(job_.group, to, to.buffer_at(buffer.address({0, 0}), v.size(kRows), columns_),
-                        stacked(v, shape_.parts));
+          store_through(job_.group, to, to.buffer_at(buffer.address({0, 0}), rows.size(kRows), columns_),
+                        stacked(*v, shape_.parts));
         },
         [&] {
           store(multiplier, load(job_.multiplier(), block_layout(k_, width_, width_)));
           sync_block(k_);
         });
+    if (may_condition)
+      k_.if_then(conditions & (pass == 1), [&] { smallest.publish(job_.smallest_entry(index_)); });
   }
 
   void publish_given_rows(const Value& part) const {
-    for_rows(part, 0,
+    for_rows(part, width_, 0,
              [&](const Value& row, const StoredTile&, const Tile& rows) { publish_rows(row, rows); });
   }
 
  private:
   GlobalMatrix top(const GlobalMatrix& matrix) const { return matrix.from(first_, index_ * columns_); }
-  GlobalMatrix below(const GlobalMatrix& matrix) const {
-    return matrix.from(first_ + width_, index_ * columns_);
-  }
 
   void publish_rows(const Value& row, const Tile& v) const {
     if (!shape_.is_one_panel) store(job_.v(index_, first_ + width_ + row, v.size(kRows)), v);
@@ -139,14 +152,15 @@ class Panel {
     store(job_.gram(task), warps.reduce(*gram, std::plus<>()));
   }
 
-  void for_rows(const Value& part, int other_smem_bytes,
+  void for_rows(const Value& part, const Value& skipped, int other_smem_bytes,
                 const std::function<void(const Value& row, const StoredTile& buffer, const Tile&)>& body,
                 const Kernel::Body& meanwhile = nullptr) const {
     const int rows = shape_.product_rows();
+    const Value tiles = ceil_div(rows_below_ + (width_ - skipped), rows);
     with_source_([&](const GlobalMatrix& source) {
       const SharedScope scope(k_);
       for_row_tiles(
-          job_, below(source), share(product_tiles(), part, product_parts()), rows,
+          job_, top(source).from(skipped, 0), share(tiles, part, product_parts()), rows,
           shape_.buffers(rows * columns_, other_smem_bytes, 4),
           [&](const Value& row, const StoredTile& tile) {
             body(row, tile, load_embedded(tile, job_.group.fragments(rows, width_), shape_.parts));
@@ -184,7 +198,7 @@ WithMatrix either(const Value& takes_first, const GlobalMatrix& first, const Glo
   };
 }
 
-void restore_r(const Job& job, const Value& index) {
+void restore_r(const Job& job, const Value& index, const Value& round) {
   Kernel& k = job.k;
   const int width = job.shape.width;
   const GlobalMatrix top = job.h().from(index * width, index * width);
@@ -192,7 +206,7 @@ void restore_r(const Job& job, const Value& index) {
   warps.only(0, [&] {
     for_restored_columns(
         [&](const Layout& layout, const Value& first) { return load(top.from(0, first), layout); },
-        job.kept_triangle().value(),
+        job.kept_triangle(round),
         [&](const Value& first, const Tile& r) {
           store(top.from(0, first), r, row_index(k, r.layout()) <= column_index(k, r.layout()) + first);
         });
@@ -213,7 +227,7 @@ void factor_panel(const Job& job, const Queue& queue, const Value& index) {
                       job.shape.is_one_panel ? either(pass == 1, job.a(), job.h()) : always(job.h()));
     panel.make_gram();
     team.phase(1, [&](const Value&) {
-      const Value finishes = panel.reflect(pass == 1);
+      const Value finishes = panel.reflect(pass);
       store_if(finishes & (k.thread() == 0), job.passes(index), {pass});
       if (is_real) k.if_then((!finishes) & (k.thread() == 0), [&] { consider_tsqr(job, index, pass); });
     });
@@ -222,12 +236,11 @@ void factor_panel(const Job& job, const Queue& queue, const Value& index) {
     const GridTeam::Mark reflected = team.mark();
     const auto is_done = [&] { return uniform(job.passes(index).load()) == pass; };
     if (job.shape.is_one_panel) {
-      team.phase(panel.product_parts(),
-                 [&](const Value& part) { panel.multiply_rows(part, false, pass == 1); });
+      team.phase(panel.product_parts(), [&](const Value& part) { panel.multiply_rows(part, false, pass); });
     } else {
       const Value publishes = index < job.parameters.published_panels;
       team.phase(
-          panel.product_parts(), [&](const Value& part) { panel.multiply_rows(part, publishes, pass == 1); },
+          panel.product_parts(), [&](const Value& part) { panel.multiply_rows(part, publishes, pass); },
           [&](const Kernel::Body& end_task) {
             k.if_else(
                 publishes & is_done(),
@@ -250,10 +263,14 @@ void factor_panel(const Job& job, const Queue& queue, const Value& index) {
     });
     return *goes_on;
   });
-  if (!job.shape.conditions) return;
+  if (job.shape.most_rounds == 0) return;
   const Value its_index = uniform(pinned(index));
-  k.if_then(uniform(job.conditioned(its_index).load()) != 0,
-            [&] { team.phase(1, [&](const Value&) { restore_r(job, its_index); }); });
+  const Value rounds = uniform(job.rounds(its_index).load());
+  k.if_then(rounds != 0, [&] {
+    team.phase(1, [&](const Value&) {
+      k.loop(0, rounds, 1, [&](const Value& undone) { restore_r(job, its_index, rounds - 1 - undone); });
+    });
+  });
 }
 
 void publish_given_panel(const Job& job, const Queue& queue, const Value& index) {

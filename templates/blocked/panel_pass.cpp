@@ -1,7 +1,9 @@
 #include "templates/blocked/panel_pass.h"
 
+#include "codegen/groups/crew.h"
 #include "templates/blocked/sharing.h"
 #include "templates/pieces/conditioning.h"
+#include "templates/pieces/scaling.h"
 
 namespace qrjit::templates {
 namespace {
@@ -24,11 +26,13 @@ class Pass {
         element_(pass.tau.element()),
         width_(pass.multiplier.size(kRows)),
         gram_pass_(k_, element_, width_),
-        conditioning_(k_, gram_pass_, pass.kept_triangle),
+        conditioning_(k_, gram_pass_),
         top_(StoredTile::shared(k_, element_, width_, width_)),
         role_(k_, width_ / 16),
         c_(k_.thread() % width_),
         own_(pass, c_, 1),
+        follows_rounds_(pass.rounds.load() == pass.number - 1),
+        notes_(pass.column_notes + c_ * 2),
         shifts_(allocate_shared(k_, Type::kI32, width_)),
         exponents_(allocate_shared(k_, Type::kI32, width_)) {}
 
@@ -41,6 +45,7 @@ class Pass {
       note_shifts();
       end.set(where(any_in_block(own_.is_out_of_range()), begin, *end));
     }
+    const Value negligible = negligible_square();
     // It is negated, as the elimination holds it.
     const StoredTile gram = gram_pass_.packed();
     k_.repeat([&] {
@@ -54,6 +59,7 @@ class Pass {
                              .is_zero = own_.size == 0,
                              .is_zero_below = own_.below_size == 0,
                              .is_finite = own_.is_finite(),
+                             .negligible = negligible,
                              .begin = begin,
                              .end = *end},
                             [&](const Value& shifted) {
@@ -80,27 +86,42 @@ class Pass {
     });
   }
 
+  // Another round helps only if the last has left some column short.
   Value wants_conditioning() const {
-    if (!pass_.kept_triangle) return false;
     const Value squares_below = pass_.below_gram.address({c_, c_}).load();
-    return pass_.is_first & any_in_block(squares_below > own_.squares * kLeastShareBelow);
+    const Value is_tall = any_in_block(squares_below > own_.squares * kLeastShareBelow);
+    const Value wants = pass_.may_condition & follows_rounds_ & is_tall;
+    if (Conditioning::most_rounds(element_) == 1) return wants;
+    const Value is_short = (own_.size != 0) & (own_.squares < Conditioning::kNorm * Conditioning::kNorm / 2);
+    return wants & any_in_block((pass_.number == 1) | is_short);
+  }
+
+  Value negligible_square() const {
+    const Variable negligible(k_, 0.0);
+    k_.if_then(uniform(follows_rounds_.to(Type::kI32) * pass_.number) > 1, [&] {
+      Values squares;
+      for (int first = 0; first < width_; first += 32)
+        squares.push_back((pass_.column_notes + (first + lane_index(k_) % width_) * 2).load());
+      const Value largest = Crew(k_, 32).reduce({reduce(squares, max)}, max)[0];
+      const Value smallest = SmallestEntry::from_word(pass_.smallest_entry.load(), element_).to(Type::kF64);
+      negligible.set(conditioning_.negligible((notes_ + 1).load(), smallest * inverse_root(largest)));
+    });
+    return *negligible;
   }
 
   void write_conditioned() const {
-    conditioning_.keep(k_.constant(Type::kBool, true), [](const Value&) { return 1; });
-    for_columns([&] { own_.hand_on(k_.constant(Type::kI32, 0), 0); });
-    pass_.note_conditioned();
-    store(pass_.multiplier, load(gram_pass_.packed(), block_layout(k_, width_, width_)));
-    role_.only(0, [&] {
-      for_product_columns(
-          [&](const Layout& layout, const Value& first) {
-            // No rows of B have these numbers.
-            return blurred(load(top_.slice(kColumns, first, layout.size(kColumns)), layout),
-                           (first + 1) * -width_, true);
-          },
-          gram_pass_.packed(),
-          [&](const Value& first, const Tile& top) { store(pass_.new_top.from(0, first), top); });
+    const Value is_first = pass_.number == 1;
+    const Value first_weight = where(own_.size == 0, 0, inverse_root(own_.squares));
+    const Value weight = conditioning_.keep(
+        pass_.kept_triangle, k_.constant(Type::kBool, true), [](const Value&) { return 1; },
+        where(is_first, first_weight, load_if(!is_first, notes_ + 1, 1)[0]));
+    for_columns([&] {
+      store_if(is_first, notes_, {own_.squares});
+      (notes_ + 1).store(weight);
+      own_.hand_on(k_.constant(Type::kI32, 0), k_.constant(Type::kI32, 0));
     });
+    store_if(k_.thread() == 0, pass_.rounds, {pass_.number});
+    store(pass_.multiplier, load(gram_pass_.packed(), block_layout(k_, width_, width_)));
   }
 
   void write_results(const Value& end) const {
@@ -141,6 +162,8 @@ class Pass {
   // The thread's column, and what is known of it.
   Value c_;
   PassColumn own_;
+  Value follows_rounds_;  // Whether every earlier pass has conditioned the panel.
+  Pointer notes_;
 
   Pointer shifts_;
   Pointer exponents_;

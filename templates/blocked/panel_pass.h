@@ -4,7 +4,7 @@
 #include "templates/language.h"
 
 // A GramPass whose inputs and results are in global memory. Each pass does a column at least, brings FP64
-// columns into range, or conditions an FP32 panel. B is the panel without its square top.
+// columns into range, or conditions a real panel. B is the panel without its square top.
 namespace qrjit::templates {
 
 // What passes hand on in global memory. It is zero before a panel's first pass, and again after its last.
@@ -41,10 +41,13 @@ struct PanelPass {
   // Gets each new entry of a real R's diagonal, up to a positive factor.
   std::function<void(const Value& is_new, const Value& column, const Value& entry)> note_diagonal;
 
-  // For Conditioning. Only a panel's first pass makes this triangle, and the caller must then blur B.
-  std::optional<StoredTile> kept_triangle;
-  Value is_first;
-  Kernel::Body note_conditioned;
+  // For Conditioning, as in Job. A pass that conditions the panel leaves the top to the caller too.
+  Value number;  // From 1.
+  Value may_condition;
+  Pointer rounds;
+  Pointer smallest_entry;
+  StoredTile kept_triangle;
+  Pointer column_notes;
 };
 
 // What a thread knows of its column, the c-th, as a pass starts.

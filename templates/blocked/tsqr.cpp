@@ -172,11 +172,13 @@ class Tree {
 
 }  // namespace
 
+Value is_tall(const Job& job, const Value& index) { return chunks_below_top(job, index) >= kLeastChunks; }
+
 void consider_tsqr(const Job& job, const Value& index, const Value& pass) {
   const Value done = job.panel_state().begin().load();
   const Value left = job.reflectors_in(index) - done;
   const Value is_slow = (pass >= kLeastPasses) & (left * pass > done * kTsqrInPasses);
-  const Value pays = (left >= kLeastColumns) & (chunks_below_top(job, index) >= kLeastChunks);
+  const Value pays = (left >= kLeastColumns) & is_tall(job, index) & (job.rounds(index).load() < pass);
   store_if(pays & (is_slow | (pass >= kMostPasses)), job.passes_before_tsqr(index), {pass});
 }
 

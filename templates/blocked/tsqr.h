@@ -4,6 +4,9 @@
 
 namespace qrjit::templates {
 
+// Whether a panel is tall enough for TSQR, or for conditioning in FP64.
+Value is_tall(const Job& job, const Value& index);
+
 // After a pass that left a real panel unfinished, by the thread that wrote PanelState::begin(). Sets
 // Job::passes_before_tsqr() if that pass is to be the last.
 void consider_tsqr(const Job& job, const Value& index, const Value& pass);

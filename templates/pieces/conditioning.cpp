@@ -1,5 +1,7 @@
 #include "templates/pieces/conditioning.h"
 
+#include <cmath>
+
 #include "codegen/tiles/dot.h"
 
 namespace qrjit::templates {
@@ -9,10 +11,8 @@ namespace {
 constexpr double kShift = 0x1p-40;
 // The growth that Elimination tests is then at most about 1 / kShift. Any more means that they did exceed it.
 constexpr double kMostGrowth = 0x1p48;
-// The new columns' norm, which leaves room in FP32 for their smallest entries.
-constexpr double kNorm = 0x1p64;
 // Of the 29 bits that FP64 has more than FP32.
-constexpr int kBlurredBits = 26;
+constexpr int kBlurredBits = 24;
 
 Value scrambled(const Value& index) {
   Value x = index + 1;
@@ -25,14 +25,12 @@ Value scrambled(const Value& index) {
 
 }  // namespace
 
-Conditioning::Conditioning(Kernel& k, const GramPass& pass, const std::optional<StoredTile>& kept)
-    : k_(k), pass_(pass), kept_(kept), stage_(k, int{kFirst}) {}
+Conditioning::Conditioning(Kernel& k, const GramPass& pass) : k_(k), pass_(pass), stage_(k, int{kFirst}) {}
 
 // A zero column gets a square of 1, and stays zero.
 Value Conditioning::run(const GramPass::Inputs& inputs,
                         const std::function<void(const Value&)>& replace_square) const {
-  if (!kept_) return pass_.run(inputs);
-  const int width = kept_->size(kRows);
+  const int width = pass_.width();
   const Value due = is_due();
   k_.if_then(due, [&] {
     sync_block(k_);
@@ -42,17 +40,17 @@ Value Conditioning::run(const GramPass::Inputs& inputs,
   const Value accepted = pass_.run(
       {.gram = inputs.gram,
        .top = [&](const Layout& layout) { return where(due, 0, inputs.top(layout)); },
-       .square = where(due, inputs.square * (growth_limit(Type::kF32) / kMostGrowth), inputs.square),
+       .square = where(due, inputs.square * (growth_limit(pass_.element()) / kMostGrowth), inputs.square),
        .is_zero = inputs.is_zero & !due,
        .is_zero_below = inputs.is_zero_below & !due,
        .is_finite = inputs.is_finite,
+       .negligible = where(due, 0, inputs.negligible),
        .begin = inputs.begin,
        .end = where(due, width, inputs.end)});
   return where(due, where(accepted == width, inputs.end, 0), accepted);
 }
 
 Value Conditioning::advance(const Value& stands, const Value& is_wanted) const {
-  if (!kept_) return false;
   const Value was_due = is_due();
   const Value starts = is_at(kFirst) & is_wanted & !stands;
   stage_.set(
@@ -62,22 +60,40 @@ Value Conditioning::advance(const Value& stands, const Value& is_wanted) const {
 }
 
 // With a top of zeros, S R is -C, U is C, and L is zero.
-void Conditioning::keep(const Value& keeps, const std::function<Value(const Value&)>& scale) const {
-  const int width = kept_.value().size(kRows);
+Value Conditioning::keep(const StoredTile& kept, const Value& keeps,
+                         const std::function<Value(const Value&)>& scale, const Value& weight) const {
+  constexpr int kTogether = 8;
+  const int width = pass_.width();
+  const Pointer& weights = pass_.taus();
   sync_block(k_);
+  store_if(k_.thread() < width, weights + k_.thread(), {k_.constant(Type::kF64, weight)});
   k_.loop(k_.thread(), width * width, k_.threads(), [&](const Value& i) {
     const Place<Value> place = {i / width, i % width};
     const Value entry = pass_.triangle().address(place).load() * scale(place[kColumns]) * (-1 / kNorm);
-    store_if(keeps, kept_->address(place), {where(place[kRows] <= place[kColumns], entry, 0)});
+    store_if(keeps, kept.address(place), {where(place[kRows] <= place[kColumns], entry, 0)});
     const Pointer inverse = pass_.packed().address(place);
     inverse.store(inverse.load() * kNorm);
   });
   sync_block(k_);
+
+  const Value c = k_.thread() % width;
+  const Variable sum(k_, 0.0);
+  k_.loop(0, k_.constant(Type::kI32, width), kTogether, [&](const Value& first) {
+    for (int i = 0; i < kTogether; ++i) {
+      const Value entry = where(c <= first + i, pass_.triangle().address({c, first}, {0, i}).load(), 0);
+      sum.set(fma(abs(entry), (weights + first + i).load(), *sum));
+    }
+  });
+  return *sum * (1 / kNorm);
+}
+
+Value Conditioning::negligible(const Value& weight, const Value& smallest) const {
+  const Value norm = smallest * reciprocal(weight) * std::ldexp(0.5, -traits(pass_.element()).fraction_bits);
+  return norm * norm;
 }
 
 // A zero becomes an FP64 subnormal, which is zero again when the product is rounded to FP32.
 Tile blurred(const Tile& rows, const Value& first_row, const Value& applies) {
-  if (applies.is_literal() && std::get<int64_t>(applies.literal()) == 0) return rows.to(Type::kF64);
   Kernel& k = rows.kernel();
   const Place<Value> origin = rows.layout().origin(k);
   const Value seed = where(applies, scrambled((first_row + origin[kRows]) * 8 + origin[kColumns]), 0);
@@ -88,30 +104,26 @@ Tile blurred(const Tile& rows, const Value& first_row, const Value& applies) {
   });
 }
 
-void for_product_columns(const Columns& left, const StoredTile& triangle, const TakeColumns& take) {
+Tile refined(const Tile& product, const Tile& rows, const StoredTile& kept, const StoredTile& inverse) {
+  return product + dot(rows - dot(product, kept, Entries::kUpperBlocks), inverse, Entries::kUpperBlocks);
+}
+
+// R is nearly diagonal wherever C's rows are large, so its rounding has cost next to nothing.
+void for_restored_columns(const Columns& top, const StoredTile& kept, const TakeColumns& take) {
   constexpr int kBand = 16;
-  Kernel& k = triangle.kernel();
-  const int width = triangle.size(kRows);
+  Kernel& k = kept.kernel();
+  const int width = kept.size(kRows);
   const Layout layout = Layout::fragments(width, kBand, width / kBand);
   k.loop(0, k.constant(Type::kI32, width), kBand, [&](const Value& done) {
     const Value first = width - kBand - done;
     const TileVariable sum(Tile::filled(k, layout, Type::kF64, 0));
     k.loop(0, first + kBand, kBand, [&](const Value& inner) {
-      sum.set(dot_onto(*sum, left(layout, inner),
-                       triangle.slice(kRows, inner, kBand).slice(kColumns, first, kBand)));
+      const Tile r = where(row_index(k, layout) <= column_index(k, layout) + inner, top(layout, inner), 0);
+      sum.set(
+          dot_onto(*sum, r.to(Type::kF64), kept.slice(kRows, inner, kBand).slice(kColumns, first, kBand)));
     });
-    take(first, (*sum).to(Type::kF32));
+    take(first, *sum);
   });
-}
-
-// R is nearly diagonal wherever C's rows are large, so its rounding to FP32 has cost next to nothing.
-void for_restored_columns(const Columns& top, const StoredTile& kept, const TakeColumns& take) {
-  Kernel& k = kept.kernel();
-  const auto r = [&](const Layout& layout, const Value& first) {
-    return where(row_index(k, layout) <= column_index(k, layout) + first, top(layout, first), 0)
-        .to(Type::kF64);
-  };
-  for_product_columns(r, kept, take);
 }
 
 }  // namespace qrjit::templates

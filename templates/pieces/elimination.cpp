@@ -256,7 +256,7 @@ void Elimination::factor_pivots(const Value& first, const std::optional<Choice>&
   for (int q = 0; q < kStep; ++q) {
     const Value j = first + q;
     const Value is_live = choice ? (j >= choice->begin) & (j < choice->end) : Value(true);
-    const Value reflects = choice ? is_live & choice->reflects(j) : Value(true);
+    const Value reflects = choice ? is_live & choice->reflects(j, gram[q][q]) : Value(true);
     const Value inverse_norm = inverse_root(gram[q][q]);
     const Value inverse_beta = -copysign(inverse_norm, top[q][q]);
     taus.push_back(where(reflects, fma(abs(top[q][q]), inverse_norm, 1), 0));

@@ -39,8 +39,9 @@ class Elimination {
     Value applies;  // Otherwise all are.
     Value begin;
     Value end;
-    // Whether a column between them is to be reflected. If not, its tail must be zero.
-    std::function<Value(const Value& column)> reflects;
+    // Whether a column between them is to be reflected, given the square of what is left of it. If not, its
+    // tail is taken for zero.
+    std::function<Value(const Value& column, const Value& square_left)> reflects;
   };
 
   struct Inputs {

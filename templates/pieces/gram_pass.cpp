@@ -5,6 +5,9 @@ namespace {
 
 enum Filling { kZero, kOnlyInTop, kAlsoBelow };
 
+// The least part of a column's square that the elimination can tell from its own rounding errors.
+constexpr double kResolution = 0x1p-44;
+
 }  // namespace
 
 GramPass::GramPass(Kernel& k, Type element, int width)
@@ -13,26 +16,31 @@ GramPass::GramPass(Kernel& k, Type element, int width)
       width_(width),
       elimination_(k, element, width),
       fillings_(allocate_shared(k, Type::kI32, width)),
+      negligible_(allocate_shared(k, Type::kF64, width)),
       first_tail_(allocate_shared(k, Type::kI32, 1)) {}
 
 Value GramPass::run(const Inputs& inputs) const {
   const Value c = k_.thread() % width_;
-  const Value is_partial =
-      any_in_block((inputs.begin > 0) | (inputs.end < width_) | inputs.is_zero_below | !inputs.is_finite);
+  const Value may_vanish = inputs.negligible > inputs.square * kResolution;
+  const Value is_partial = any_in_block((inputs.begin > 0) | (inputs.end < width_) | inputs.is_zero_below |
+                                        may_vanish | !inputs.is_finite);
   const Value filling =
       where(inputs.is_zero, int{kZero}, where(inputs.is_zero_below, int{kOnlyInTop}, int{kAlsoBelow}));
   store_if(k_.thread() < width_, fillings_ + c, {filling});
   const Variable has_nan(k_, false);
   k_.if_then(is_partial, [&] {
     store_if(k_.thread() == 0, first_tail_, {k_.constant(Type::kI32, width_)});
+    store_if(k_.thread() < width_, negligible_ + c,
+             {where(may_vanish, min(inputs.negligible, inputs.square * (1 / growth_limit(element_))), 0)});
     has_nan.set(any_in_block(!inputs.is_finite));
     find_first_tail(inputs);
     sync_block(k_);
   });
   // Columns that are zero, and those before the first with anything below its diagonal, are known to need no
   // reflection. They would fail the test, or lose the bits that LAPACK leaves alone.
-  const auto reflects = [&](const Value& j) {
-    return (j >= first_tail_.load()) & ((fillings_ + j).load() != int{kZero});
+  const auto reflects = [&](const Value& j, const Value& square_left) {
+    return (j >= first_tail_.load()) & ((fillings_ + j).load() != int{kZero}) &
+           !(abs(square_left) < (negligible_ + j).load());
   };
   const Elimination::Verdict verdict =
       elimination_.run({.gram = inputs.gram,

@@ -12,6 +12,8 @@ class GramPass {
  public:
   // Its shared memory starts with Elimination's.
   GramPass(Kernel& k, Type element, int width);
+  Type element() const { return element_; }
+  int width() const { return width_; }
 
   struct Inputs {
     Elimination::Source gram;
@@ -21,6 +23,8 @@ class GramPass {
     Value is_zero;
     Value is_zero_below;
     Value is_finite;
+    // A column that would fail is not reflected if the square of what is left of it is below this.
+    Value negligible;
 
     Value begin;
     Value end;
@@ -53,6 +57,7 @@ class GramPass {
   int width_;
   Elimination elimination_;
   Pointer fillings_;  // Of each column.
+  Pointer negligible_;
   Pointer first_tail_;
 };
 

@@ -1,5 +1,7 @@
 #include "templates/pieces/scaling.h"
 
+#include "codegen/groups/crew.h"
+
 namespace qrjit::templates {
 namespace {
 
@@ -60,6 +62,15 @@ void RowSizes::publish(const Pointer& keys, const Value& count) const {
         raise_to((k.thread() % 4 == 0) & (row < count) & (key > 0), keys + row, key);
       },
       largest, row_index(k, largest.layout()));
+}
+
+void SmallestEntry::add(const Tile& tile) const {
+  word_.set(max(*word_, reduce(map(word_of, tile).entries(), max)));
+}
+
+void SmallestEntry::publish(const Pointer& word) const {
+  const Crew warp(word.kernel(), 32);
+  raise_to(warp.lane() == 0, word, warp.reduce({*word_}, max)[0]);
 }
 
 }  // namespace qrjit::templates

@@ -43,4 +43,21 @@ class RowSizes {
   TileVariable largest_;
 };
 
+// The smallest magnitude so far, other than zero, among a thread's entries of some tiles.
+class SmallestEntry {
+ public:
+  explicit SmallestEntry(Kernel& k) : word_(k, 0) {}
+
+  // A word is larger the smaller its number is, and zero stands for none.
+  static Value word_of(const Value& x) { return -size_key(x) & 0x7fffffff; }
+  static Value from_word(const Value& word, Type type) { return from_size_key(-word & 0x7fffffff, type); }
+
+  void add(const Tile& tile) const;
+  // Raises `word`, atomically. By whole warps.
+  void publish(const Pointer& word) const;
+
+ private:
+  Variable word_;
+};
+
 }  // namespace qrjit::templates

@@ -17,9 +17,10 @@ struct WideGeometry {
   static constexpr int kCounterWords = 8;
   // The largest reduction is the Gram matrix's.
   static constexpr int kBoxWords = 21 * 256;
-  // A team's own global memory: the top of its panel, its next task, any mailroom's boxes, and the triangle
-  // that Conditioning keeps.
+  // A team's own global memory: the top of its panel, its next task, the panel's SmallestEntry, any
+  // mailroom's boxes, and the triangle that Conditioning keeps.
   static constexpr int kTaskWord = kTileElements;
+  static constexpr int kSmallestEntryWord = kTaskWord + 8;
   static constexpr int kFirstBoxWord = kTaskWord + 32;
 
   // For a geqrf, or the two kernels of a qr.

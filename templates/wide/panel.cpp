@@ -10,6 +10,7 @@
 
 #include "codegen/tiles/dot.h"
 #include "templates/pieces/conditioning.h"
+#include "templates/pieces/scaling.h"
 #include "templates/pieces/t_factor.h"
 #include "templates/wide/column_loop.h"
 #include "templates/wide/gram.h"
@@ -21,6 +22,10 @@ constexpr int kWidth = WideGeometry::kWidth;
 constexpr int kColumnsAtOnce = 16;
 // A pass that ends early is made twice, and costs as much as about so many columns of the loop.
 constexpr int kColumnsWorthAPass = 14;
+// Scaled columns have a norm between this and twice as much.
+constexpr double kLeastNorm = 1 << kNormExponent;
+// Their entries are no guide to the rows' sizes. But rows lighter than this, over the norm, go to the twin.
+constexpr double kLightestRow = 0x1p-20;
 
 WideGram overlapping_gram(const WideWorker& worker) {
   const SharedScope scope(worker.k);
@@ -44,7 +49,7 @@ class WidePanel::Passes {
         shared_top_(panel.shared_top_),
         gram_(overlapping_gram(worker_)),
         pass_(k_, Type::kF32, kWidth),
-        conditioning_(k_, pass_, kept_triangle(worker_)),
+        conditioning_(k_, pass_),
         taus_(allocate_shared(k_, Type::kF32, kWidth)),
         reflectors_(min(worker_.parameters.reflectors - task_.strip * kWidth, kWidth)),
         publishes_(task_.strip < worker_.parameters.published_panels),
@@ -57,6 +62,7 @@ class WidePanel::Passes {
         begin_(k_, 0),
         end_(reflectors_),
         is_first_(k_, true),
+        weight_(k_, 0.0),
         next_(k_) {}
 
   WideTask run(const Value& ticket) const {
@@ -99,6 +105,8 @@ class WidePanel::Passes {
   }
 
  private:
+  Pointer smallest_entry() const { return worker_.team_words() + WideGeometry::kSmallestEntryWord; }
+
   void offer_top() const {
     const Layout rows = Layout::runs(kWidth, kWidth, k_.threads(), 4);
     const Tile top = load(worker_.leaving(first_tile_), top_.contiguous_axis() == kColumns ? rows : rows.t());
@@ -118,7 +126,11 @@ class WidePanel::Passes {
 
   void make_gram(const Value& ticket) const {
     gram_.multiply(first_tile_, end_tile_, where(holds_top_, first_tile_, -1));
-    k_.if_then(*is_first_, [&] { worker_.announce(ticket); });
+    k_.if_then(*is_first_, [&] {
+      worker_.announce(ticket);
+      store_if(holds_top_ & (k_.thread() == 0), smallest_entry(),
+               {SmallestEntry::word_of(k_.constant(Type::kF32, kLightestRow * kLeastNorm))});
+    });
     worker_.team.sync();
     const Value fetches_top = worker_.team.blocks() > 1 ? *is_first_ & !holds_top_ : Value(false);
     k_.if_then(fetches_top, [&] {
@@ -133,12 +145,18 @@ class WidePanel::Passes {
   Value reflect() const {
     const Value column = k_.thread() % kWidth;
     const Value square = gram_.square(column).load();
+    const Variable negligible(k_, 0.0);
+    k_.if_then(conditioning_.is_made(), [&] {
+      const Value smallest = SmallestEntry::from_word(smallest_entry().load(), Type::kF32);
+      negligible.set(conditioning_.negligible(*weight_, smallest.to(Type::kF64) * (0.5 / kLeastNorm)));
+    });
     return conditioning_.run({.gram = [&](const Layout& layout) { return gram_.total(layout); },
                               .top = [&](const Layout& layout) { return load(top_, layout); },
                               .square = square,
                               .is_zero = square == 0,
                               .is_zero_below = gram_.is_zero_below(column),
                               .is_finite = square <= std::numeric_limits<double>::max(),
+                              .negligible = *negligible,
                               .begin = *begin_,
                               .end = *end_},
                              [&](const Value& shifted) { gram_.square(column).store(shifted); });
@@ -160,9 +178,10 @@ class WidePanel::Passes {
 
   // The triangle takes over the columns' scales.
   void keep_triangle() const {
-    conditioning_.keep(holds_top_, [&](const Value& column) {
+    const auto scale = [&](const Value& column) {
       return (worker_.inverse_scales + column).load().to(Type::kF64);
-    });
+    };
+    weight_.set(conditioning_.keep(kept_triangle(worker_), holds_top_, scale, 1 / kLeastNorm));
     store_if(k_.thread() < kWidth, worker_.inverse_scales + k_.thread(), {k_.constant(Type::kF32, 1)});
   }
 
@@ -177,7 +196,7 @@ class WidePanel::Passes {
           [&](const Value& first, const Tile& r) {
             const StoredTile part = in_h.slice(kColumns, first, r.size(kColumns));
             const Tile is_r = row_index(k_, r.layout()) <= column_index(k_, r.layout()) + first;
-            store(part, where(is_r, r, load(part, r.layout())));
+            store(part, where(is_r, r.to(Type::kF32), load(part, r.layout())));
           });
     });
     sync_block(k_);
@@ -238,15 +257,18 @@ class WidePanel::Passes {
   // V = B inv(U). A pass that conditions the panel also multiplies the block's copy of the top.
   void multiply(const Value& publishes, const Value& conditions) const {
     const Value first = where(conditions, first_below_ - 1, first_below_);
+    const SmallestEntry smallest(k_);
     k_.loop(first + group_.index(), end_tile_, group_.count(), [&](const Value& tile) {
       const Value is_top = conditions & (tile < first_below_);
       const StoredTile rows = worker_.leaving(where(is_top, worker_.tiles(), tile));
       const Value first_row = where(is_top, task_.strip, worker_.in_strip(tile)) * kWidth;
+      k_.if_then(conditions, [&] { smallest.add(load(rows, worker_.layout)); });
       const Tile b = blurred(load(rows, worker_.layout), first_row, conditions);
       const Tile v = dot(b, pass_.packed(), Entries::kUpperTriangle).to(Type::kF32);
       k_.if_then(publishes, [&] { store(worker_.v(task_, tile), v); });
       store(rows, v);
     });
+    k_.if_then(conditions, [&] { smallest.publish(smallest_entry()); });
   }
 
   Kernel& k_;
@@ -271,6 +293,7 @@ class WidePanel::Passes {
   Variable begin_;
   Variable end_;
   Variable is_first_;
+  Variable weight_;  // See Conditioning::keep().
   WideTaskVariable next_;
 };
 

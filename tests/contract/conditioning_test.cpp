@@ -27,6 +27,11 @@ Matrix twice_each(const Problem& problem, Family family = Family::kDense) {
                  [&](int64_t i, int64_t j, double) { return a(i, j / 2); });
 }
 
+Matrix hilbert(const Problem& problem) {
+  return changed(Matrix(problem.m, problem.n), "Hilbert",
+                 [](int64_t i, int64_t j, double) { return 1 / static_cast<double>(i + j + 1); });
+}
+
 TEST(Conditioning, LeavesOnePassHoweverManyColumnsDependOnOthers) {
   const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3");
   const Problem& problem = plan.problem();
@@ -36,12 +41,45 @@ TEST(Conditioning, LeavesOnePassHoweverManyColumnsDependOnOthers) {
        {with_repeats(problem, 1), with_repeats(problem, 16), twice_each(problem),
         changed(dense, "ones", [](int64_t, int64_t, double) { return 1; }),
         changed(dense, "constant columns", [&](int64_t, int64_t j, double) { return dense(0, j); }),
-        changed(dense, "Hilbert",
-                [](int64_t i, int64_t j, double) { return 1 / static_cast<double>(i + j + 1); }),
+        hilbert(problem), singular_pattern(problem), with_few_rows(problem, 2, 10),
         changed(twice_each(problem), "with zero columns",
                 [](int64_t, int64_t j, double x) { return j % 5 == 0 ? 0 : x; })})
     EXPECT_EQ(passes_for(plan, a), (Passes{2, 0})) << a.name;
-  EXPECT_EQ(passes_for(plan, singular_pattern(problem)), (Passes{0, 3}));
+}
+
+TEST(Conditioning, TakesAsManyRoundsInFp64AsThePanelNeeds) {
+  const Plan plan = plan_of("1x700x32 type=f64 config=blocked:panel_width=32,team=3");
+  const Problem& problem = plan.problem();
+  EXPECT_EQ(passes_for(plan, with_repeats(problem, 16)), (Passes{2, 0}));
+  EXPECT_EQ(passes_for(plan, twice_each(problem)), (Passes{3, 0}));
+  EXPECT_EQ(passes_for(plan, with_few_rows(problem, 2, 10)), (Passes{3, 0}));
+  EXPECT_EQ(passes_for(plan, hilbert(problem)), (Passes{4, 0}));
+}
+
+// The rounding errors of such a Gram matrix all have one sign.
+TEST(Conditioning, KeepsTheContractOnLongConstantColumns) {
+  const Plan plan = plan_of("1x20000x32 type=f64 config=blocked:panel_width=32,team=3");
+  expect_contract(plan, {changed(with_repeats(plan.problem(), 0), "constant below the top",
+                                 [](int64_t i, int64_t j, double x) {
+                                   return i < 32 ? x : i % 32 == j ? 0.15 : 0.1;
+                                 })});
+}
+
+// Three rows are filled in the first twelve columns, so nothing is left of the last nine of those.
+TEST(Conditioning, ReflectsNoColumnOfWhichNothingIsLeftUnlessAnEntryIsAsSmall) {
+  const auto requests =
+      runnable({"2x200x70 range=column config=wide:team=2", "2x300x20 config=blocked:panel_width=32,team=3",
+                "2x300x40 type=f64 config=blocked:panel_width=32,panels=1,team=3"});
+  for_each_plan(requests, [](const Plan& plan, size_t) {
+    const Matrix a = with_few_rows(plan.problem(), 3, 12);
+    const std::vector<Factored> results = factor(plan, {a, with_speck(a)});
+    const auto idle_columns = [](const Factored& result) {
+      EXPECT_EQ(result.failure, "");
+      return std::count(result.tau.begin(), result.tau.end(), 0);
+    };
+    EXPECT_EQ(idle_columns(results[0]), 9);
+    EXPECT_LT(idle_columns(results[1]), 9);
+  });
 }
 
 // Here a pass would be lost on it.
@@ -58,11 +96,14 @@ TEST(Conditioning, KeepsTheContractOnHardInputs) {
       runnable({"4x200x100 config=wide:team=1", "4x140x150 in=col out=row config=wide:team=2",
                 "4x330x13 in=col out=row config=blocked:panel_width=16,team=3",
                 "4x400x61 config=blocked:panel_width=64,team=3",
-                "4x230x100 config=blocked:panel_width=32,panels=1,ahead=1,team=33"});
+                "4x230x100 config=blocked:panel_width=32,panels=1,ahead=1,team=33",
+                "4x330x29 type=f64 in=col out=row config=blocked:panel_width=32,team=3",
+                "4x260x50 type=f64 config=blocked:panel_width=32,panels=2,team=3"});
   for_each_plan(requests, [](const Plan& plan, size_t index) {
     const Problem& problem = plan.problem();
     std::vector<Matrix> inputs = {
-        singular_pattern(problem), twice_each(problem, Family::kRowScaled), tiny_tail(problem, index),
+        singular_pattern(problem), with_few_rows(problem, 13), twice_each(problem, Family::kRowScaled),
+        tiny_tail(problem, index),
         changed(twice_each(problem), "extreme columns",
                 [](int64_t, int64_t j, double x) { return std::ldexp(x, j % 2 == 0 ? 120 : -120); })};
     for (int kind = 0; kind < hard_kinds(); ++kind) inputs.push_back(hard_input(problem, kind, index));
@@ -73,8 +114,9 @@ TEST(Conditioning, KeepsTheContractOnHardInputs) {
 // Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn. The others'
 // reflectors are well determined, and so are LAPACK's.
 TEST(Conditioning, KeepsTheReflectorsTheirSignsAndZeroTails) {
-  const auto requests = runnable(
-      {"2x200x70 in=col config=wide:team=2", "2x300x20 in=col config=blocked:panel_width=32,team=3"});
+  const auto requests =
+      runnable({"2x200x70 in=col config=wide:team=2", "2x300x20 in=col config=blocked:panel_width=32,team=3",
+                "2x300x20 type=f64 in=col config=blocked:panel_width=32,team=3"});
   for_each_plan(requests, [](const Plan& plan, size_t) {
     const Matrix a = changed(with_repeats(plan.problem(), 4), "tails", [](int64_t i, int64_t j, double x) {
       return j == 10 || (j == 12 && i != 12) || (j < 12 && i == 12) ? 0 : x;
@@ -88,12 +130,14 @@ TEST(Conditioning, KeepsTheReflectorsTheirSignsAndZeroTails) {
     EXPECT_EQ(ours.tau[10], 0);
     EXPECT_EQ(ours.tau[12], 0);
 
-    Matrix h = changed(a, "", [](int64_t, int64_t, double x) { return static_cast<float>(x); });
+    const bool is_single = plan.problem().scalar == Scalar::kF32;
+    Matrix h =
+        changed(a, "", [&](int64_t, int64_t, double x) { return is_single ? static_cast<float>(x) : x; });
     std::vector<double> tau(a.n);
     verify::reference_geqrf(verify::Algorithm::kUnblocked,
                             verify::View<double>{h.values.data(), a.m, a.n, 1, a.m}, tau.data(), 1);
-    EXPECT_THAT(ours.tau, testing::Pointwise(testing::DoubleNear(1e-3), tau));
-    EXPECT_THAT(ours.h.values, testing::Pointwise(testing::DoubleNear(1e-2), h.values));
+    EXPECT_THAT(ours.tau, testing::Pointwise(testing::DoubleNear(is_single ? 1e-3 : 1e-13), tau));
+    EXPECT_THAT(ours.h.values, testing::Pointwise(testing::DoubleNear(is_single ? 1e-2 : 1e-12), h.values));
     for (int64_t j = 0; j < a.n; ++j) EXPECT_EQ(ours.h(j, j) > 0, h(j, j) > 0) << j;
   });
 }
@@ -104,6 +148,7 @@ TEST(Conditioning, ServesEveryOperationThatFactors) {
                  "1x2100x70 op=qr mode=r range=column config=wide:team=32",
                  "1x700x16 op=qr positive=1 config=blocked:panel_width=16,team=3",
                  "1x200x70 op=qr positive=1 config=blocked:panel_width=32,panels=2,team=132",
+                 "1x300x40 op=qr positive=1 type=f64 config=blocked:panel_width=32,panels=2,team=132",
                  "1x300x20 op=lstsq config=blocked:panel_width=32,team=3"})) {
     Job job(request.problem);
     job.set_input(0, with_repeats({.m = request.problem.m, .n = request.problem.n}, 16));

@@ -97,19 +97,19 @@ TEST(Fallbacks, WideKeepsTheContractOnRepeatedColumns) {
   });
 }
 
-// Conditioning cannot help these. Each pass gets as many columns further as rows are filled, and under 14 the
-// loop takes over.
+// Conditioning cannot help these, for their specks. Each pass gets as many columns further as rows are
+// filled, and under 14 the loop takes over.
 TEST(Fallbacks, WideFinishesPanelsOfManyDependentColumnsOneColumnAtATime) {
   const auto requests = parse({"6x200x100 range=column config=wide:team=1",
                                "6x140x150 in=col out=row range=column config=wide:team=2"});
   for_each_plan(requests, [](const Plan& plan, size_t) {
     const Problem& problem = plan.problem();
-    const Matrix stubborn = with_few_rows(problem, 3, 12);
-    expect_contract(plan, {stubborn, with_few_rows(problem, 1), with_few_rows(problem, 13),
-                           with_few_rows(problem, 14), singular_pattern(problem),
-                           changed(stubborn, "extreme columns", [](int64_t, int64_t j, double x) {
-                             return std::ldexp(x, j % 2 == 0 ? 120 : -120);
-                           })});
+    const Matrix stubborn = with_speck(with_few_rows(problem, 3, 12));
+    expect_contract(
+        plan, {stubborn, with_speck(with_few_rows(problem, 1)), with_speck(with_few_rows(problem, 13)),
+               with_speck(with_few_rows(problem, 14)), with_speck(singular_pattern(problem)),
+               changed(stubborn, "extreme columns",
+                       [](int64_t, int64_t j, double x) { return std::ldexp(x, j % 2 == 0 ? 120 : -120); })});
   });
 }
 

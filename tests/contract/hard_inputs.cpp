@@ -218,6 +218,12 @@ Matrix singular_pattern(const Problem& problem) {
                  [&](int64_t i, int64_t j, double x) { return i == problem.m - 1 - j / 2 ? x : 0; });
 }
 
+Matrix with_speck(Matrix a) {
+  a(0, 5) = 0x1p-100;
+  a.name += " and a speck";
+  return a;
+}
+
 Matrix changed(Matrix a, const std::string& name,
                const std::function<double(int64_t, int64_t, double)>& entry) {
   for (int64_t j = 0; j < a.n; ++j) {

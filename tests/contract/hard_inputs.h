@@ -27,6 +27,8 @@ Matrix with_repeats(const Problem& problem, int count, Family family = Family::k
 // only their last `rows` filled. In the second, each pair of columns has one row.
 Matrix with_few_rows(const Problem& problem, int64_t rows, int64_t columns = INT64_MAX);
 Matrix singular_pattern(const Problem& problem);
+// With one tiny entry, beside which nothing that is left of a column in the first panel is negligible.
+Matrix with_speck(Matrix a);
 
 // `entry` gets each entry's row, column and value.
 Matrix changed(Matrix a, const std::string& name,

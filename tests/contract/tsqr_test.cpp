@@ -14,11 +14,18 @@
 namespace qrjit::contract {
 namespace {
 
-constexpr int kStubborn = 4;  // So many repeats send an FP64 panel to TSQR, and two do not.
+constexpr int kStubborn = 4;  // So many repeats send an unconditioned FP64 panel to TSQR, and one does not.
 
-// FP32 gets there only with what conditioning cannot help.
+// The first pass of an FP64 panel then goes to scaling it, and it is not conditioned.
+constexpr int kUnconditionedOctaves = 400;
+Matrix unconditioned(const Matrix& a) {
+  return changed(a, a.name + ", huge",
+                 [](int64_t, int64_t, double x) { return std::ldexp(x, kUnconditionedOctaves); });
+}
+
 Matrix stubborn_input(const Problem& problem) {
-  return problem.scalar == Scalar::kF32 ? with_few_rows(problem, 2, 10) : with_repeats(problem, kStubborn);
+  return problem.scalar == Scalar::kF32 ? with_speck(with_few_rows(problem, 2, 10))
+                                        : unconditioned(with_repeats(problem, kStubborn));
 }
 
 TEST(Tsqr, TakesOverOnlyFromPassesThatWouldCostMore) {
@@ -26,12 +33,12 @@ TEST(Tsqr, TakesOverOnlyFromPassesThatWouldCostMore) {
   const Plan plan = plan_of("1x700x32 type=f64" + config);
   const Problem& problem = plan.problem();
   EXPECT_EQ(passes_for(plan, with_repeats(problem, 0)), (Passes{1, 0}));
-  EXPECT_EQ(passes_for(plan, with_repeats(problem, 2)), (Passes{3, 0}));
+  EXPECT_EQ(passes_for(plan, unconditioned(with_repeats(problem, 1))), (Passes{3, 0}));
   EXPECT_EQ(passes_for(plan, stubborn_input(problem)), (Passes{0, 3}));
   const Matrix late = changed(
       with_repeats(problem, 8), "late repeats",
-      [dense = with_repeats(problem, 0)](int64_t i, int64_t j, double x) { return j < 4 ? dense(i, j) : x; });
-  EXPECT_EQ(passes_for(plan, late), (Passes{0, 4}));
+      [dense = with_repeats(problem, 0)](int64_t i, int64_t j, double x) { return j < 6 ? dense(i, j) : x; });
+  EXPECT_EQ(passes_for(plan, unconditioned(late)), (Passes{0, 4}));
 
   const Plan single = plan_of("1x700x32" + config);
   EXPECT_EQ(passes_for(single, stubborn_input(single.problem())), (Passes{0, 3}));
@@ -47,20 +54,22 @@ TEST(Tsqr, KeepsTheContractInABatchWithOtherPanels) {
   for_each_plan(requests, [](const Plan& plan, size_t) {
     const Problem& problem = plan.problem();
     const Matrix stubborn = stubborn_input(problem);
-    const int reach = problem.scalar == Scalar::kF32 ? 120 : 1000;
+    const bool is_single = problem.scalar == Scalar::kF32;
+    const int reach = is_single ? 120 : 1000;
     expect_contract(plan,
                     {stubborn, with_repeats(problem, 2), with_repeats(problem, kStubborn, Family::kGraded),
                      with_repeats(problem, kStubborn, Family::kStepped),
                      changed(stubborn, "ones", [](int64_t, int64_t, double) { return 1; }),
                      changed(stubborn, "extreme columns", [&](int64_t, int64_t j, double x) {
-                       return std::ldexp(x, j % 2 == 0 ? reach : -reach);
+                       return std::ldexp(
+                           x, (j % 2 == 0 ? reach : -reach) - (is_single ? 0 : kUnconditionedOctaves));
                      })});
   });
 }
 
 TEST(Tsqr, GoesThroughSeveralLevelsInPlace) {
   const Plan plan = plan_of("1x900x37 type=f64 in=col config=blocked:panel_width=64,team=2");
-  expect_contract(plan, {with_repeats(plan.problem(), kStubborn)}, {.in_place = true});
+  expect_contract(plan, {stubborn_input(plan.problem())}, {.in_place = true});
 }
 
 TEST(Tsqr, NotesTheSignsOfAPositiveQr) {
@@ -73,10 +82,9 @@ TEST(Tsqr, NotesTheSignsOfAPositiveQr) {
 // Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn.
 TEST(Tsqr, GivesLapacksReflectorsBesideAMatrixWithNan) {
   const Plan plan = plan_of("2x700x16 type=f64 config=blocked:panel_width=16,team=3");
-  Matrix a =
-      changed(with_repeats(plan.problem(), kStubborn), "zero tails", [](int64_t i, int64_t j, double x) {
-        return j == 10 || (j == 12 && i != 12) || (j < 12 && i == 12) ? 0 : x;
-      });
+  Matrix a = changed(stubborn_input(plan.problem()), "zero tails", [](int64_t i, int64_t j, double x) {
+    return j == 10 || (j == 12 && i != 12) || (j < 12 && i == 12) ? 0 : x;
+  });
   Matrix with_nan = a;
   with_nan(600, 14) = std::nan("");
   const std::vector<Factored> results = factor(plan, {with_nan, a});
@@ -90,7 +98,9 @@ TEST(Tsqr, GivesLapacksReflectorsBesideAMatrixWithNan) {
   EXPECT_EQ(ours.tau[12], 0);
   for (int64_t j = 0; j < a.n; ++j) {
     EXPECT_NEAR(ours.tau[j], tau[j], 1e-13) << j;
-    for (int64_t i = 0; i < a.m; ++i) ASSERT_NEAR(ours.h(i, j), a(i, j), 1e-12) << i << ", " << j;
+    for (int64_t i = 0; i < a.m; ++i)
+      ASSERT_NEAR(ours.h(i, j), a(i, j), std::ldexp(1e-12, i <= j ? kUnconditionedOctaves : 0))
+          << i << ", " << j;
   }
 }
 
