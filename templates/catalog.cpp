@@ -148,18 +148,32 @@ Ranking rank_by_estimate(const Problem& problem, const Gpu& gpu, const std::vect
   return ranking;
 }
 
-// What `make` gives for a part of a guarded schedule, from the template that serves that part. Another
-// template's twin takes a size class, so that it is not compiled for each shape.
-template <class Make>
-Schedule from_its_template(Problem part, const Gpu& gpu, const Config& config, const Make& make) {
+// The problem and the configuration of a twin from another template. Neither depends on the batch, which may
+// not change a result's bits. It takes a size class, so that it is not compiled for each shape.
+std::pair<Problem, Config> foreign_twin(Problem part, const Gpu& gpu, const Config& config) {
   const Template& entry = find_template(config.name);
-  if (!part.full_range || !entry.twin) return make(entry, part, config);
   Problem first = part;  // What configurations are chosen for.
   first.full_range = false;
   first.batch = typical_batch(first, gpu, config);
+  Problem exact = part;
+  exact.size_class.reset();
   if (!part.size_class) first.size_class = part.size_class = {class_size(part.m), class_size(part.n)};
-  return make(find_template(entry.twin->name), part,
-              complete_config(first, gpu, with_class(*entry.twin, part.size_class)));
+  const Config usual = complete_config(first, gpu, with_class(*entry.twin, part.size_class));
+  if (!entry.single_twin || part.operation != Operation::kGeqrf) return {part, usual};
+
+  const Config single = complete_config(with_batch(exact, 1), gpu, *entry.single_twin);
+  const bool is_quicker = estimate_microseconds(with_batch(exact, first.batch), gpu, single) <
+                          estimate_microseconds(with_batch(part, first.batch), gpu, usual);
+  return is_quicker ? std::pair{exact, single} : std::pair{part, usual};
+}
+
+// What `make` gives for a part of a guarded schedule, from the template that serves that part.
+template <class Make>
+Schedule from_its_template(const Problem& part, const Gpu& gpu, const Config& config, const Make& make) {
+  const Template& entry = find_template(config.name);
+  if (!part.full_range || !entry.twin) return make(entry, part, config);
+  const auto [twin, its_config] = foreign_twin(part, gpu, config);
+  return make(find_template(its_config.name), twin, its_config);
 }
 
 Schedule compose(const Problem& problem, const Gpu& gpu, const Config& config) {

@@ -28,6 +28,8 @@ struct Template {
   std::optional<double> (*q_microseconds)(const Problem&, const Gpu&, const Config&) = nullptr;
   // If it has no kernels for the full range, what the configuration of its twin starts from (row_guard.h).
   std::optional<Config> twin;
+  // The twin of a geqrf instead, where it is quicker even with one matrix at a time.
+  std::optional<Config> single_twin;
 };
 
 Template registers_template();

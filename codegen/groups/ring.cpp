@@ -99,7 +99,7 @@ void Ring::take(const std::function<void(const StoredTile&)>& use) const {
   const Value number = *barriers_.taken_;
   full(number).wait(parity(number));
   use(StoredTile(buffer(number), shape_.rows, shape_.columns, shape_.format));
-  const bool may_overtake = has_bulk_copies(k_) && shape_.format != Format::kHalves;
+  const bool may_overtake = has_bulk_copies(k_) && !is_split(shape_.format);
   empty(number).arrive(may_overtake ? barriers_.zero_.load() == 0 : Value(true));
   barriers_.taken_.set(number + 1);
 }

@@ -52,7 +52,7 @@ class Ring {
   void refill() const;
 
  private:
-  int tile_elements() const { return shape_.rows * shape_.columns; }
+  int tile_elements() const { return stored_elements(shape_.format, shape_.rows * shape_.columns); }
   Pointer buffer(const Value& number) const;
   Mbarrier full(const Value& number) const;
   Mbarrier empty(const Value& number) const;

@@ -10,6 +10,12 @@ Value pack_halves(const Value& first, const Value& second) {
   return first.kernel().intrinsic("llvm.nvvm.ff2f16x2.rn", {Type::kF16x2}, {second, first})[0];
 }
 
+// Veltkamp's split.
+Value rounded_off(const Value& x, int bits) {
+  const double shifter = 1 << bits;
+  return fma(x, -shifter, x * (shifter + 1));
+}
+
 Accumulator mma_m16n8(const std::string& variant, const FragmentA& a, const FragmentB& b,
                       const Accumulator& c) {
   const Values d = a[0].kernel().intrinsic("llvm.nvvm.mma.m16n8" + variant, std::vector(4, c[0].type()),
@@ -66,11 +72,26 @@ std::array<Value, 4> load_blocks(const Pointer& row, bool transpose) {
   return blocks;
 }
 
-// Veltkamp's split. The tensor cores drop the last 13 bits, so adding half of their weight rounds the low
-// part.
+// The tensor cores drop the last 13 bits, so adding half of their weight rounds the low part.
 Split split_into_tf32(const Value& x) {
-  const Value high = fma(x, -0x1p13, x * (0x1p13 + 1));
+  const Value high = rounded_off(x, 13);
   return {high, ((x - high).bits_as(Type::kI32) + 0x1000).bits_as(Type::kF32)};
+}
+
+std::array<Value, 3> split_into_thirds(const Value& first, const Value& second) {
+  const auto thirds = [](const Value& x) {
+    const Value high = rounded_off(x, 16);
+    const Value rest = x - high;
+    return std::array{high, rest, rest - (rest.bits_as(Type::kI32) & ~0xffff).bits_as(Type::kF32)};
+  };
+  const std::array both = {thirds(first), thirds(second)};
+  std::array<Value, 3> pairs;
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    pairs[i] =
+        first.kernel().intrinsic("llvm.nvvm.prmt", {Type::kI32},
+                                 {both[0][i].bits_as(Type::kI32), both[1][i].bits_as(Type::kI32), 0x7632})[0];
+  }
+  return pairs;
 }
 
 Split split_pair(const Value& first, const Value& second) {

@@ -39,6 +39,9 @@ struct Split {
 };
 
 Split split_pair(const Value& first, const Value& second);
+// Two FP32 numbers below 2^111 as the sum of three pairs of BF16 numbers, largest first. That is exact down
+// to 2^-110. Only the first is rounded, which leaves the others no bias in sign.
+std::array<Value, 3> split_into_thirds(const Value& first, const Value& second);
 // One FP32 number below 2^114 as the sum of two factors for mma_wide(), in four instructions.
 Split split_into_tf32(const Value& x);
 

@@ -22,7 +22,8 @@ std::string operand_list(size_t first, size_t count) {
 }  // namespace
 
 // One statement, so that nothing comes between the products: ptxas would serialise them.
-Values wgmma_sum(const std::vector<WgmmaTerm>& terms, int columns, const std::function<void()>& meanwhile) {
+Values wgmma_sum(const std::vector<WgmmaTerm>& terms, WgmmaType type, int columns,
+                 const std::function<void()>& meanwhile) {
   Kernel& k = terms.at(0).a[0].kernel();
   if (k.isa() != Isa::kHopper) throw InternalError("wgmma needs sm_90a");
   const std::vector results(columns / 2, Type::kF32);
@@ -30,7 +31,8 @@ Values wgmma_sum(const std::vector<WgmmaTerm>& terms, int columns, const std::fu
   Values arguments;
   for (const WgmmaTerm& term : terms) {
     const size_t first = results.size() + arguments.size();
-    text += "\twgmma.mma_async.sync.aligned.m64n" + std::to_string(columns) + "k16.f32.f16.f16 " +
+    text += "\twgmma.mma_async.sync.aligned.m64n" + std::to_string(columns) +
+            (type == WgmmaType::kF16 ? "k16.f32.f16.f16 " : "k16.f32.bf16.bf16 ") +
             operand_list(0, results.size()) + ", " + operand_list(first, 4) + ", $" +
             std::to_string(first + 4) + (arguments.empty() ? ", 0" : ", 1") + ", 1, 1, " +
             (term.b.by_rows ? "1;\n" : "0;\n");

@@ -7,8 +7,8 @@
 // Hopper's tensor-core products of a warpgroup: four warps that start at a multiple of four.
 namespace qrjit::codegen {
 
-// A 16xN matrix of FP16 in shared memory, made of 8x8 blocks of 128 consecutive bytes (PTX ISA, "Matrix
-// Descriptor Format", with no swizzle).
+// A 16xN matrix of 16-bit numbers in shared memory, made of 8x8 blocks of 128 consecutive bytes (PTX ISA,
+// "Matrix Descriptor Format", with no swizzle).
 struct WgmmaOperand {
   Pointer start;
   int offset_bytes = 0;  // From there.
@@ -16,6 +16,8 @@ struct WgmmaOperand {
   int bytes_across = 0;
   bool by_rows = false;  // Whether a block's rows are contiguous, or its columns.
 };
+
+enum class WgmmaType { kF16, kBf16 };
 
 struct WgmmaTerm {
   FragmentA a;  // The warp's 16 of the 64 rows.
@@ -25,6 +27,7 @@ struct WgmmaTerm {
 // The sum of the terms' products, from zero and in their order, as one Accumulator for every 8 columns.
 // `meanwhile`, which must hold no other sum, runs beside them. It returns when the operands are no longer in
 // use.
-Values wgmma_sum(const std::vector<WgmmaTerm>& terms, int columns, const std::function<void()>& meanwhile);
+Values wgmma_sum(const std::vector<WgmmaTerm>& terms, WgmmaType type, int columns,
+                 const std::function<void()>& meanwhile);
 
 }  // namespace qrjit::codegen

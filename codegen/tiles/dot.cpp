@@ -49,12 +49,13 @@ class BandProduct {
         start_(std::move(start)) {}
 
   void trace(const Consumer& consume, const Kernel::Body& meanwhile) const {
-    const bool is_split = format_of(b_) == Format::kHalves;
+    const Format format = format_of(b_);
     if constexpr (std::same_as<Right, StoredTile>) {
-      if (is_split && k_.isa() == Isa::kHopper && a_.layout().threads() == 128)
+      if (is_split(format) && k_.isa() == Isa::kHopper && a_.layout().threads() == 128)
         return in_warpgroup(consume, meanwhile);
     }
-    is_split ? in_halves(consume) : a_.type() == Type::kF64 ? in_doubles(consume) : in_tf32(consume);
+    if (format == Format::kThirds) throw InternalError("thirds need a warpgroup on Hopper");
+    is_split(format) ? in_halves(consume) : a_.type() == Type::kF64 ? in_doubles(consume) : in_tf32(consume);
     if (meanwhile) meanwhile();
   }
 
@@ -79,18 +80,37 @@ class BandProduct {
     return b.to(a_.type()).entries();
   }
 
+  // The fragments of each part of sixteen columns, largest first.
+  std::vector<FragmentA> parts(int inner) const {
+    if (b_.format() == Format::kHalves) return {halves(inner, 0), halves(inner, 1)};
+    std::vector<FragmentA> fragments(3);
+    for (int block = 0; block < 4; ++block) {
+      const int row = block % 2 * 8;
+      const int column = inner + block / 2 * 8;
+      const std::array thirds = split_into_thirds(a_.at(row, column), a_.at(row, column + 1));
+      for (int part = 0; part < 3; ++part) fragments[part][block] = thirds[part];
+    }
+    return fragments;
+  }
+
+  // A term's order is the sum of its parts' numbers.
   void in_warpgroup(const Consumer& consume, const Kernel::Body& meanwhile) const {
     const Pointer start = b_.address({0, 0});
-    const auto term = [&](int inner, int a_part, int b_part) -> WgmmaTerm {
-      return {halves(inner, a_part),
-              {start, inner / 8 * 4 * b_.block_stride(kRows) + b_part * 4 * b_.low_offset(),
-               4 * b_.block_stride(kRows), 4 * b_.block_stride(kColumns), b_.contiguous_axis() == kColumns}};
-    };
+    std::vector<std::vector<FragmentA>> a;
+    for (int inner = 0; inner < depth_; inner += 16) a.push_back(parts(inner));
     std::vector<WgmmaTerm> terms;
-    for (int inner = 0; inner < depth_; inner += 16)
-      terms.insert(terms.end(), {term(inner, 1, 0), term(inner, 0, 1)});
-    for (int inner = 0; inner < depth_; inner += 16) terms.push_back(term(inner, 0, 0));
-    const Values sums = wgmma_sum(terms, columns_, meanwhile);
+    for (int order = static_cast<int>(a[0].size()) - 1; order >= 0; --order) {
+      for (int inner = 0; inner < depth_; inner += 16) {
+        for (int part = 0; part <= order; ++part) {
+          terms.push_back({a[inner / 16][order - part],
+                           {start, inner / 8 * 4 * b_.block_stride(kRows) + part * 4 * b_.low_offset(),
+                            4 * b_.block_stride(kRows), 4 * b_.block_stride(kColumns),
+                            b_.contiguous_axis() == kColumns}});
+        }
+      }
+    }
+    const WgmmaType type = b_.format() == Format::kHalves ? WgmmaType::kF16 : WgmmaType::kBf16;
+    const Values sums = wgmma_sum(terms, type, columns_, meanwhile);
     for (int i = 0; i < columns_ / 2; i += 4)
       consume(2 * i, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
   }
@@ -239,7 +259,7 @@ Tile dot_add(const Tile& c, double factor, const Tile& a, const StoredTile& b,
 }
 
 Tile dot_onto(const Tile& c, const Tile& a, const StoredTile& b) {
-  if (b.format() == Format::kHalves) return dot_add(c, 1, a, b);
+  if (is_split(b.format())) return dot_add(c, 1, a, b);
   return product(
       a, b, Entries::kAll, [](int, const Value& x) { return x; }, &c);
 }

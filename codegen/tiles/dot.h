@@ -8,7 +8,8 @@
 //
 //   Left   Right              Instructions
 //   FP32   Format::kHalves    Three FP16 products: wgmma for a warpgroup on Hopper, otherwise mma.sync
-//   FP32   FP32               Three TF32 products, at half that rate but with FP32's range
+//   FP32   Format::kThirds    Six BF16 products on wgmma, with FP32's range
+//   FP32   FP32               Three TF32 products on mma.sync, with FP32's range
 //   FP64   FP32 or FP64       FP64 mma.sync
 //
 // Tensor cores truncate as they add. So each product starts from zero, takes its small terms first, and meets

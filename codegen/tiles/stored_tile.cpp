@@ -16,15 +16,24 @@ int run_length(const StoredTile& stored, const Layout& layout) {
   return std::min(run & -run, 16 / size_bytes(stored.element()));
 }
 
-void store_halves(const StoredTile& to, const Tile& tile) {
-  if (run_length(to, tile.layout()) < 2) throw InternalError("halves are stored in pairs");
+Values parts_of(const Value& first, const Value& second, Format format) {
+  if (format == Format::kThirds) {
+    const std::array thirds = split_into_thirds(first, second);
+    return {thirds[0], thirds[1], thirds[2]};
+  }
+  const Split halves = split_pair(first * kHalvesScale, second * kHalvesScale);
+  return {halves.high, halves.low};
+}
+
+void store_split(const StoredTile& to, const Tile& tile) {
+  if (run_length(to, tile.layout()) < 2) throw InternalError("split numbers are stored in pairs");
   const Place<Value> origin = tile.layout().origin(to.kernel());
-  const Values entries = (tile.to(Type::kF32) * kHalvesScale).entries();
+  const Values entries = tile.to(Type::kF32).entries();
   for (int i = 0; i < std::ssize(entries); i += 2) {
-    const Split split = split_pair(entries[i], entries[i + 1]);
-    const Pointer high = to.address(origin, tile.layout().offset(i));
-    high.store(split.high);
-    (high + to.low_offset()).store(split.low);
+    const Values parts = parts_of(entries[i], entries[i + 1], to.format());
+    const Pointer largest = to.address(origin, tile.layout().offset(i));
+    for (int part = 0; part < std::ssize(parts); ++part)
+      (largest + part * to.low_offset()).store(parts[part]);
   }
 }
 
@@ -34,11 +43,11 @@ StoredTile::StoredTile(const Pointer& start, int rows, int columns, Format forma
     : start_(start),
       format_(format),
       line_length_(columns),
-      elements_(rows * columns),
+      elements_(stored_elements(format, rows * columns)),
       size_{rows, columns} {}
 
 StoredTile StoredTile::shared(Kernel& k, Type element, int rows, int columns, Format format) {
-  return {allocate_shared(k, element, rows * columns), rows, columns, format};
+  return {allocate_shared(k, element, stored_elements(format, rows * columns)), rows, columns, format};
 }
 
 StoredTile StoredTile::t() const {
@@ -73,9 +82,9 @@ StoredTile StoredTile::next(const Value& tiles) const {
 Pointer StoredTile::address(const Place<Value>& origin, const Place<int>& offset) const {
   const int piece = 32 / size_bytes(element());
   const int line_period = format_ == Format::kPlain ? 1 : 8;
-  const int period = format_ == Format::kPlain    ? 1
-                     : format_ == Format::kHalves ? 8
-                                                  : std::min(4 * piece, line_length_ & -line_length_);
+  const int period = format_ == Format::kPlain ? 1
+                     : is_split(format_)       ? 8
+                                               : std::min(4 * piece, line_length_ & -line_length_);
   const Axis across = other(contiguous_);
   const int known_line = offset_[across] + offset[across];
   const int known_position = offset_[contiguous_] + offset[contiguous_];
@@ -92,16 +101,17 @@ Pointer StoredTile::address(const Place<Value>& origin, const Place<int>& offset
   const int lines_on = known_line - known_line % line_period;
   const int positions_on = known_position - known_position % period;
 
-  if (format_ == Format::kHalves) {
+  if (is_split(format_)) {
     const Value word = line / 8 * block_stride(across) + position / 8 * 32 + line % 8 * 4 + position % 8 / 2;
-    return start_.as(Type::kF16x2) + word + (lines_on * line_length_ + positions_on * 4);
+    return start_.as(format_ == Format::kHalves ? Type::kF16x2 : Type::kI32) + word +
+           (lines_on / 8 * block_stride(across) + positions_on * 4);
   }
   const Value flip = ((line / 2 % 4) ^ (line % 2 * 2)) * piece & (period - 1);
   return start_ + (line * line_length_ + (position ^ flip)) + (lines_on * line_length_ + positions_on);
 }
 
 Tile load(const StoredTile& from, const Layout& layout, const std::optional<Tile>& mask) {
-  if (from.format() == Format::kHalves) throw InternalError("only dot() reads halves");
+  if (is_split(from.format())) throw InternalError("only dot() reads split numbers");
   const int run = run_length(from, layout);
   const Place<Value> origin = layout.origin(from.kernel());
   Values entries;
@@ -116,9 +126,9 @@ Tile load(const StoredTile& from, const Layout& layout, const std::optional<Tile
 }
 
 void store(const StoredTile& to, const Tile& tile, const std::optional<Tile>& mask) {
-  if (to.format() == Format::kHalves) {
-    if (mask) throw InternalError("halves are stored whole");
-    return store_halves(to, tile);
+  if (is_split(to.format())) {
+    if (mask) throw InternalError("split numbers are stored whole");
+    return store_split(to, tile);
   }
   const int run = run_length(to, tile.layout());
   const Place<Value> origin = tile.layout().origin(to.kernel());
@@ -131,7 +141,7 @@ void store(const StoredTile& to, const Tile& tile, const std::optional<Tile>& ma
 }
 
 void copy_async(const StoredTile& to, const StoredTile& from, int threads, const Value& enabled) {
-  const int elements = to.size(kRows) * to.size(kColumns);
+  const int elements = stored_elements(to.format(), to.size(kRows) * to.size(kColumns));
   const int run = 16 / size_bytes(to.element());
   const Value mine = to.kernel().thread() % threads * run;
   for (int first = 0; first < elements; first += threads * run) {

@@ -17,9 +17,19 @@ enum class Format {
   // FP32 numbers of magnitude below 8, as a right factor of dot(): each is two FP16 numbers, in 8x8 blocks.
   // They keep 22 bits down to 2^-16, and have an absolute error of 2^-38 below that.
   kHalves,
+  // The same with FP32's range, for wgmma alone: each is three BF16 numbers, and takes half as much room
+  // again.
+  kThirds,
   // For a tile of 16 rows, permuted so that quad_layout() meets no bank conflict.
   kQuads,
 };
+
+// Whether a number is stored in several parts, which only dot() reads.
+constexpr bool is_split(Format format) { return format == Format::kHalves || format == Format::kThirds; }
+// The room, in elements, that so many entries take.
+constexpr int stored_elements(Format format, int entries) {
+  return format == Format::kThirds ? entries / 2 * 3 : entries;
+}
 
 // What Format::kHalves multiplies its numbers by.
 inline constexpr double kHalvesScale = 0x1p13;
@@ -45,11 +55,13 @@ class StoredTile {
   // The same tile so many whole tiles further on in memory.
   StoredTile next(const Value& tiles) const;
 
-  // Of the entry at `origin` plus `offset`. For Format::kHalves, of the word with its pair's high halves.
+  // Of the entry at `origin` plus `offset`. If it is split, of the word with its pair's largest parts.
   Pointer address(const Place<Value>& origin, const Place<int>& offset = {0, 0}) const;
-  // For Format::kHalves, in words: from high halves to low ones, and from one 8x8 block to the next.
+  // If it is split, in words: from one part to the next smaller, and from one 8x8 block to the next.
   int low_offset() const { return 4 * line_length_; }
-  int block_stride(Axis axis) const { return axis == contiguous_ ? 32 : 8 * line_length_; }
+  int block_stride(Axis axis) const {
+    return axis == contiguous_ ? 32 : stored_elements(format_, 8 * line_length_);
+  }
 
  private:
   Pointer start_;

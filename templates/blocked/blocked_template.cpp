@@ -111,7 +111,8 @@ Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeomet
   const std::string name =
       kernel_name(shape.work == Work::kReflectStored ? "blocked_stored" : "blocked", named, Sizes::kAny) +
       "_w" + std::to_string(shape.panel_columns) +
-      (shape.is_one_panel ? "" : "x" + std::to_string(shape.block_panels));
+      (shape.is_one_panel ? "" : "x" + std::to_string(shape.block_panels)) +
+      (shape.format == Format::kThirds ? "_thirds" : "");
   const auto add_kernel = [&](const std::string& suffix, void (*work)(const Job&)) {
     schedule.kernels.push_back({.name = name + suffix,
                                 .isa = gpu.isa,

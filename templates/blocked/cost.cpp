@@ -89,6 +89,7 @@ class Model {
   double product_microseconds() const {
     const double tiles = width_ * width_ / 4096;
     if (shape_.element == Type::kF64) return 0.3 + 4.2 * tiles * fp64_cost_;
+    if (shape_.format == Format::kThirds) return 0.35 + 2.4 * tiles;
     if (shape_.format != Format::kHalves) return 0.4 + 5.8 * tiles;
     return 0.3 + (has_wgmma_ ? 1.2 : 3) * tiles;
   }

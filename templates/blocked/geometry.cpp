@@ -8,6 +8,8 @@ namespace {
 
 constexpr int kSpareSmemBytes = 2048;  // For barriers and tickets.
 constexpr int kLineWords = 32;
+// Panels are in thirds only if they exceed their matrix by no more than this, for the workspace's limit.
+constexpr int64_t kSpareElementsPerBlock = 8192;
 
 }  // namespace
 
@@ -70,16 +72,21 @@ BlockedGeometry::BlockedGeometry(const Problem& problem, const Gpu& gpu, const C
   state_words = steps_offset + (blocks + 1) * kStepWords;
 
   const int64_t element_bytes = size_bytes(shape.element);
-  const int64_t tile_bytes = shape.tile_elements() * element_bytes;
   const int64_t stored_panels = keeps_panels
                                     ? published_panels
                                     : std::min<int64_t>(published_panels, stored_blocks * shape.block_panels);
   int64_t stored_rows = 0;
   for (int64_t panel = 0; panel < stored_panels; ++panel)
     stored_rows += padded_rows - (keeps_panels ? (panel - panel % shape.block_panels) * shape.width : 0);
-  small_tiles_offset_bytes = stored_rows * shape.width * element_bytes;
-  grams_offset_bytes = small_tiles_offset_bytes +
-                       ceil_div(stored_panels, shape.block_panels) * shape.small_tiles() * tile_bytes;
+  if (shape.element == Type::kF32 && problem.full_range && gpu.isa == Isa::kHopper && !shape.is_one_panel &&
+      stored_rows * stored_elements(Format::kThirds, shape.width) <=
+          rows * reflectors + kSpareElementsPerBlock * team) {
+    shape.format = Format::kThirds;
+  }
+  const int64_t line_bytes = shape.line_elements() * element_bytes;
+  small_tiles_offset_bytes = stored_rows * line_bytes;
+  grams_offset_bytes = small_tiles_offset_bytes + ceil_div(stored_panels, shape.block_panels) *
+                                                      shape.small_tiles() * shape.width * line_bytes;
   // The multiplier, the top's Gram matrix, a part of the rest's for each block, and what conditioning keeps.
   team_bytes =
       grams_offset_bytes + (team + 3 + shape.most_rounds) * shape.tile_elements() * size_bytes(Type::kF64);

@@ -26,6 +26,8 @@ struct BlockedShape {
   // Whether a block has more reflectors than LAPACK applies at once (compose/row_guard.h).
   bool shuns_steps() const { return !is_one_panel && panel_columns * block_panels > 32; }
   int tile_elements() const { return width * width; }
+  // The room for a row of a published panel.
+  int line_elements() const { return stored_elements(format, width); }
   // A warpgroup's tile for the Gram matrix, in which a warp has 32 rows, and for the product with inv(U).
   int gram_rows() const { return 2048 / width; }
   int product_rows() const { return std::max(64, 16384 / size_bytes(element) / width); }

@@ -113,7 +113,8 @@ Pointer Job::at_bytes(const Value& offset_bytes, Type element) const {
 }
 
 Value Job::v_stride_elements(const Value& block) const {
-  return (parameters.padded_rows - block * (shape.block_panels * shape.width)).to(Type::kI64) * shape.width;
+  return (parameters.padded_rows - block * (shape.block_panels * shape.width)).to(Type::kI64) *
+         shape.line_elements();
 }
 
 StoredTile Job::v(const Value& panel, const Value& row, int rows) const {
@@ -123,8 +124,9 @@ StoredTile Job::v(const Value& panel, const Value& row, int rows) const {
   const Value rows_before = where(parameters.stored_blocks == 0,
                                   padded * block - (block * (block - 1) / 2).to(Type::kI64) * block_columns,
                                   padded * (block & (parameters.stored_blocks - 1)));
-  const Value start = rows_before * block_columns + v_stride_elements(block) * (panel % shape.block_panels) +
-                      (row - block * block_columns).to(Type::kI64) * shape.width;
+  const Value start = rows_before * (shape.block_panels * shape.line_elements()) +
+                      v_stride_elements(block) * (panel % shape.block_panels) +
+                      (row - block * block_columns).to(Type::kI64) * shape.line_elements();
   return {at_bytes(0, shape.element) + start, rows, shape.width, shape.format};
 }
 

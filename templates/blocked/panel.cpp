@@ -87,20 +87,25 @@ class Panel {
     const SmallestEntry smallest(k_);
     for_rows(
         part, skipped, width_ * width_ * size_bytes(Type::kF64),
-        [&](const Value& row, const StoredTile& buffer, const Tile& rows) {
+        [&](const Value& row, const StoredTile& buffer) {
+          k_.if_then(conditions, [&] { smallest.add(rows_in(buffer)); });
           const bool blurs = may_condition && shape_.element == Type::kF32;
-          const TileVariable v(dot(blurs ? blurred(rows, row, conditions) : rows.to(Type::kF64), multiplier,
-                                   Entries::kUpperBlocks)
-                                   .to(shape_.element));
-          k_.if_then(conditions, [&] {
-            const Tile again = load(buffer, v.layout());
-            smallest.add(again);
-            if (!blurs) v.set(refined(*v, again, job_.kept_triangle(pass - 1), multiplier));
-          });
+          const TileVariable v(Tile::filled(k_, rows_layout(), shape_.element, 0));
+          k_.if_else(
+              blurs ? Value(false) : conditions,
+              [&] {
+                solve_in_place(job_.group, buffer, row, job_.kept_triangle(pass - 1), multiplier);
+                v.set(rows_in(buffer));
+              },
+              [&] {
+                const Tile b =
+                    blurs ? blurred(rows_in(buffer), row, conditions) : rows_in(buffer).to(Type::kF64);
+                v.set(dot(b, multiplier, Entries::kUpperBlocks).to(shape_.element));
+              });
           k_.if_then(may_condition ? publishes & !conditions : publishes, [&] { publish_rows(row, *v); });
           const GlobalMatrix to = top(job_.h()).from(skipped + row, 0);
           job_.group.sync();
-          store_through(job_.group, to, to.buffer_at(buffer.address({0, 0}), rows.size(kRows), columns_),
+          store_through(job_.group, to, to.buffer_at(buffer.address({0, 0}), buffer.size(kRows), columns_),
                         stacked(*v, shape_.parts));
         },
         [&] {
@@ -113,11 +118,13 @@ class Panel {
 
   void publish_given_rows(const Value& part) const {
     for_rows(part, width_, 0,
-             [&](const Value& row, const StoredTile&, const Tile& rows) { publish_rows(row, rows); });
+             [&](const Value& row, const StoredTile& buffer) { publish_rows(row, rows_in(buffer)); });
   }
 
  private:
   GlobalMatrix top(const GlobalMatrix& matrix) const { return matrix.from(first_, index_ * columns_); }
+  Layout rows_layout() const { return job_.group.fragments(shape_.product_rows(), width_); }
+  Tile rows_in(const StoredTile& buffer) const { return load_embedded(buffer, rows_layout(), shape_.parts); }
 
   void publish_rows(const Value& row, const Tile& v) const {
     if (!shape_.is_one_panel) store(job_.v(index_, first_ + width_ + row, v.size(kRows)), v);
@@ -153,19 +160,14 @@ class Panel {
   }
 
   void for_rows(const Value& part, const Value& skipped, int other_smem_bytes,
-                const std::function<void(const Value& row, const StoredTile& buffer, const Tile&)>& body,
+                const std::function<void(const Value& row, const StoredTile& buffer)>& body,
                 const Kernel::Body& meanwhile = nullptr) const {
     const int rows = shape_.product_rows();
     const Value tiles = ceil_div(rows_below_ + (width_ - skipped), rows);
     with_source_([&](const GlobalMatrix& source) {
       const SharedScope scope(k_);
-      for_row_tiles(
-          job_, top(source).from(skipped, 0), share(tiles, part, product_parts()), rows,
-          shape_.buffers(rows * columns_, other_smem_bytes, 4),
-          [&](const Value& row, const StoredTile& tile) {
-            body(row, tile, load_embedded(tile, job_.group.fragments(rows, width_), shape_.parts));
-          },
-          meanwhile);
+      for_row_tiles(job_, top(source).from(skipped, 0), share(tiles, part, product_parts()), rows,
+                    shape_.buffers(rows * columns_, other_smem_bytes, 4), body, meanwhile);
     });
   }
 

@@ -52,7 +52,7 @@ Value row_splits(const Value& units, const Value& chunks, const Value& workers, 
 Value panel_workers(const Job& job, const Value& rows, const Value& far_columns) {
   constexpr double kFarStart = 60;
   const BlockedShape& shape = job.shape;
-  const double chain_per_panel = shape.format == Format::kHalves ? 60 : 45;
+  const double chain_per_panel = is_split(shape.format) ? 60 : 45;
   const double work_per_panel = shape.format == Format::kHalves ? 6.5 : 2.3;
   const Value& team = job.parameters.team;
   // Up to 94% of the team, and closer together where they are few.

@@ -39,7 +39,8 @@ UpdateTask::Tiles UpdateTask::v_tiles(bool forward) const {
   const Pointer first = kept_start(job.v(scope_.panels.begin, first_row_, shape.width));
   const Value stride = uniform(job.v_stride_elements(scope_.panels.begin / shape.block_panels));
   return [=, this](const Value& chunk, const Value& j) {
-    return first + (stride * (forward ? j : panels - 1 - j) + chunk.to(Type::kI64) * shape.tile_elements());
+    return first + (stride * (forward ? j : panels - 1 - j) +
+                    chunk.to(Type::kI64) * (shape.width * shape.line_elements()));
   };
 }
 
@@ -50,7 +51,7 @@ UpdateTask::Tiles UpdateTask::small_tiles() const {
   return [=, this](const Value& i, const Value& j) {
     const Value number = shape.is_forward ? BlockedShape::small_tile_number(i, j)
                                           : BlockedShape::small_tile_number(panels - 1 - j, panels - 1 - i);
-    return first + number * shape.tile_elements();
+    return first + number * (shape.width * shape.line_elements());
   };
 }
 

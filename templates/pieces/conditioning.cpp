@@ -14,6 +14,12 @@ constexpr double kMostGrowth = 0x1p48;
 // Of the 29 bits that FP64 has more than FP32.
 constexpr int kBlurredBits = 24;
 
+constexpr int kBand = 16;
+
+StoredTile block_of(const StoredTile& square, const Value& row, const Value& column) {
+  return square.slice(kRows, row, kBand).slice(kColumns, column, kBand);
+}
+
 Value scrambled(const Value& index) {
   Value x = index + 1;
   for (const int odd : {0x2c1b3c6d, 0x297a2d39}) {
@@ -21,6 +27,17 @@ Value scrambled(const Value& index) {
     x = x ^ (x >> 15);
   }
   return x;
+}
+
+// They are zero unless it `applies`.
+Tile random_digits(const Layout& layout, const Value& first_row, const Value& applies) {
+  Kernel& k = first_row.kernel();
+  const Place<Value> origin = layout.origin(k);
+  const Value seed = where(applies, scrambled((first_row + origin[kRows]) * 8 + origin[kColumns]), 0);
+  return Tile::of(layout, [&](int row, int column) {
+    const Value odd = scrambled(k.constant(Type::kI32, row * layout.size(kColumns) + column)) | 1;
+    return (seed * odd) & ((1 << kBlurredBits) - 1);
+  });
 }
 
 }  // namespace
@@ -94,23 +111,34 @@ Value Conditioning::negligible(const Value& weight, const Value& smallest) const
 
 // A zero becomes an FP64 subnormal, which is zero again when the product is rounded to FP32.
 Tile blurred(const Tile& rows, const Value& first_row, const Value& applies) {
-  Kernel& k = rows.kernel();
-  const Place<Value> origin = rows.layout().origin(k);
-  const Value seed = where(applies, scrambled((first_row + origin[kRows]) * 8 + origin[kColumns]), 0);
-  return Tile::of(rows.layout(), [&](int row, int column) {
-    const Value odd = scrambled(k.constant(Type::kI32, row * rows.size(kColumns) + column)) | 1;
-    const Value digits = (seed * odd) & ((1 << kBlurredBits) - 1);
-    return (rows.at(row, column).to(Type::kF64).bits_as(Type::kI64) | digits).bits_as(Type::kF64);
-  });
+  return map([](const Value& x,
+                const Value& digits) { return (x.bits_as(Type::kI64) | digits).bits_as(Type::kF64); },
+             rows.to(Type::kF64), random_digits(rows.layout(), first_row, applies));
 }
 
-Tile refined(const Tile& product, const Tile& rows, const StoredTile& kept, const StoredTile& inverse) {
-  return product + dot(rows - dot(product, kept, Entries::kUpperBlocks), inverse, Entries::kUpperBlocks);
+// A block of the diagonal takes a product with its inverse, and one step of refinement. That can be
+// exact, so its residual is blurred.
+void solve_in_place(const Group& group, const StoredTile& rows, const Value& first_row,
+                    const StoredTile& kept, const StoredTile& inverse) {
+  Kernel& k = group.kernel();
+  const Layout layout = group.fragments(rows.size(kRows), kBand);
+  const auto columns = [&](const Value& first) { return rows.slice(kColumns, first, kBand); };
+  k.loop(0, k.constant(Type::kI32, rows.size(kColumns)), kBand, [&](const Value& j) {
+    const TileVariable rest(load(columns(j), layout));
+    k.loop(0, j, kBand, [&](const Value& i) {
+      rest.set(dot_onto(*rest, -load(columns(i), layout), block_of(kept, i, j)));
+    });
+    const Tile guess = dot(*rest, block_of(inverse, j, j));
+    const Tile blur =
+        random_digits(layout, first_row + (j << 20), k.constant(Type::kBool, true)).to(Type::kF64) *
+        std::ldexp(1.0, -54 - kBlurredBits);
+    const Tile residual = map(codegen::fma, *rest, blur, dot_onto(*rest, -guess, block_of(kept, j, j)));
+    store(columns(j), dot_onto(guess, residual, block_of(inverse, j, j)));
+  });
 }
 
 // R is nearly diagonal wherever C's rows are large, so its rounding has cost next to nothing.
 void for_restored_columns(const Columns& top, const StoredTile& kept, const TakeColumns& take) {
-  constexpr int kBand = 16;
   Kernel& k = kept.kernel();
   const int width = kept.size(kRows);
   const Layout layout = Layout::fragments(width, kBand, width / kBand);
@@ -119,8 +147,7 @@ void for_restored_columns(const Columns& top, const StoredTile& kept, const Take
     const TileVariable sum(Tile::filled(k, layout, Type::kF64, 0));
     k.loop(0, first + kBand, kBand, [&](const Value& inner) {
       const Tile r = where(row_index(k, layout) <= column_index(k, layout) + inner, top(layout, inner), 0);
-      sum.set(
-          dot_onto(*sum, r.to(Type::kF64), kept.slice(kRows, inner, kBand).slice(kColumns, first, kBand)));
+      sum.set(dot_onto(*sum, r.to(Type::kF64), block_of(kept, inner, first)));
     });
     take(first, *sum);
   });

@@ -9,8 +9,8 @@
 //
 // A product with a triangle leaves the reflectors as they were. This one magnifies what is left of all the
 // dependent columns at once, by up to 2^20. That is enough in FP32, and FP64 may take three rounds. Where
-// nothing is left, as of a repeated column, it magnifies rounding errors: those of FP64, or the digits that
-// blurred() appends to FP32 entries. LAPACK too makes such a reflector from rounding errors.
+// nothing is left, as of a repeated column, it magnifies the digits by which the product blurs P's entries.
+// They stand in for the rounding errors from which LAPACK makes such a reflector.
 //
 // Zeros stay zeros, so a panel whose pattern alone is singular stays singular. But the magnified panel shows
 // far more closely that nothing is left of such a column, and it is then not reflected. See negligible().
@@ -60,8 +60,10 @@ class Conditioning {
 // by how much depends only on where it lies.
 Tile blurred(const Tile& rows, const Value& first_row, const Value& applies);
 
-// Corrects FP64 `rows` times inv(C), whose errors are otherwise as much larger as C is ill-conditioned.
-Tile refined(const Tile& product, const Tile& rows, const StoredTile& kept, const StoredTile& inverse);
+// Replaces FP64 `rows`, which the group's warps hold in bands, by their product with inv(C). It substitutes,
+// since a product with the `inverse` would have errors as much larger as C is ill-conditioned.
+void solve_in_place(const Group& group, const StoredTile& rows, const Value& first_row,
+                    const StoredTile& kept, const StoredTile& inverse);
 
 // A few columns of a square from `first` on, in this layout.
 using Columns = std::function<Tile(const Layout&, const Value& first)>;

@@ -102,7 +102,7 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
             if_published([&] { publish_t(team, elimination, task.store, task.number); });
           };
           const Value by_gram = geometry.uses_gram ? try_gram_panel(team, geometry, worker.sum().reduction(),
-                                                                    strip, taus, take_t)
+                                                                    worker.exchange(), strip, taus, take_t)
                                                    : Value(false);
           k.if_then(!by_gram, [&] { taus.set(factor_panel(team, geometry, worker.exchange(), strip)); });
           late.draw();

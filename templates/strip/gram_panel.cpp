@@ -3,11 +3,12 @@
 // A panel may end with idle columns, which need no reflection: the one that meets the matrix's last row, and
 // zero columns after it or in its place. They would make the Gram matrix singular. So each gets an entry in
 // an imagined row of its own, which changes nothing for the columns before it, and its reflection is then
-// undone.
+// undone. A panel that is triangular already skips the elimination.
 
 #include "templates/strip/gram_panel.h"
 
 #include "codegen/tiles/dot.h"
+#include "templates/pieces/reflector.h"
 
 namespace qrjit::templates {
 namespace {
@@ -31,7 +32,8 @@ class GramPanel {
         warp_(k_, 1),
         holds_top_((team.rank == 0) & (team.warp < geometry.width_tiles())) {}
 
-  Value run(const TileVariable& taus, const std::function<void(const Elimination&)>& take_t) const {
+  Value run(const ColumnExchange& exchange, const TileVariable& taus,
+            const std::function<void(const Elimination&)>& take_t) const {
     const SharedScope scope(k_, geometry_.t_fragments.offset_bytes);
     const Elimination elimination(k_, Type::kF32, width_);
     const Pointer buffer = warp_.allocate(Type::kF32, width_ * kTileRows);
@@ -40,8 +42,13 @@ class GramPanel {
     const Value square = pick(squares.pair(pair_index(c, c)), c % 2);
     const Value last_row = geometry_.sizes.rows - 1 - strip_.index() * width_;
     const Value first_idle = first_lane_with((square == 0) | (c == last_row), width_);
-    const Variable succeeds(k_, false);
-    k_.if_then(!any_in_block((c > first_idle) & (square != 0)), [&] {
+    const Variable is_triangular(k_, false);
+    k_.if_then(any_lane(squares.top.address({0, 0}, {1, 0}).load() == 0), [&] {
+      is_triangular.set(!has_tails(exchange));
+      store_if(k_.thread() < width_, elimination.taus() + c, {k_.constant(Type::kF64, 0)});
+    });
+    const Variable succeeds(*is_triangular);
+    k_.if_then(!any_in_block(*is_triangular | ((c > first_idle) & (square != 0))), [&] {
       const Elimination::Verdict verdict = elimination.run(
           {.gram = [&](const Layout& layout) { return gram(squares, first_idle, layout); },
            .top = [&](const Layout& layout) { return load(squares.top, layout).to(Type::kF64); },
@@ -51,10 +58,11 @@ class GramPanel {
     // After a vote, ptxas knows that the warp stays together.
     const Value stands = any_lane(*succeeds);
     k_.if_then(stands, [&] {
-      k_.if_then(first_idle < width_, [&] { undo_reflections(elimination, first_idle); });
-      multiply(elimination, StoredTile(buffer, kTileRows, width_, Format::kSwizzled).t());
+      const Value reflects = !any_lane(*is_triangular);
+      k_.if_then(reflects & (first_idle < width_), [&] { undo_reflections(elimination, first_idle); });
+      multiply(elimination, StoredTile(buffer, kTileRows, width_, Format::kSwizzled).t(), reflects);
       take_t(elimination);
-      k_.if_then(holds_top_, [&] { take_top(elimination); });
+      k_.if_then(holds_top_ & reflects, [&] { take_top(elimination); });
       taus.set(load_vector(elimination.taus(), taus.layout(), kColumns).to(Type::kF32));
     });
     sync_block(k_);
@@ -140,6 +148,16 @@ class GramPanel {
     return {total, StoredTile(top, width_, width_, Format::kSwizzled).t()};
   }
 
+  Value has_tails(const ColumnExchange& exchange) const {
+    Value has_own = false;
+    for (int slot = 0; slot < geometry_.slots; ++slot) {
+      const Tile tails = where(Diagonal::of(geometry_, strip_, slot).below, *strip_.slot(slot), 0);
+      has_own = (strip_.is_in_panel(slot) & any_nonzero(tails.entries())) | has_own;
+    }
+    const Tile flags = Tile::filled(k_, strip_.row_layout(), Type::kF32, has_own.to(Type::kF32));
+    return any_lane(exchange.largest(flags).entries()[0] != 0);
+  }
+
   // With the imagined rows. An entry there is as large as the rest of its column, and not zero.
   Tile gram(const Squares& squares, const Value& first_idle, const Layout& layout) const {
     const Place<Value> origin = layout.origin(k_);
@@ -174,7 +192,7 @@ class GramPanel {
   }
 
   // V' = inv(U)' A'. A tile passes through `buffer` to become the right factor.
-  void multiply(const Elimination& elimination, const StoredTile& buffer) const {
+  void multiply(const Elimination& elimination, const StoredTile& buffer, const Value& reflects) const {
     std::vector<Tile> bands;
     for (int first = 0; first < width_; first += 16) {
       const Layout layout = warp_.fragments(16, first + 16);
@@ -185,7 +203,7 @@ class GramPanel {
     const Tile inverse_scales = strip_.inverse_scales();
     const auto finish = [&](const TileVariable& tile, const Value& is_in_panel) {
       k_.if_else(
-          is_in_panel,
+          is_in_panel & reflects,
           [&] {
             sync_warp(k_);
             store(buffer, to_fragments(*tile));
@@ -242,9 +260,10 @@ int gram_panel_smem_bytes(int width, int warps) {
 }
 
 Value try_gram_panel(const Team& team, const StripGeometry& geometry,
-                     const std::optional<TeamReduction>& reduction, const Strip& strip,
-                     const TileVariable& taus, const std::function<void(const Elimination&)>& take_t) {
-  return GramPanel(team, geometry, reduction, strip).run(taus, take_t);
+                     const std::optional<TeamReduction>& reduction, const ColumnExchange& exchange,
+                     const Strip& strip, const TileVariable& taus,
+                     const std::function<void(const Elimination&)>& take_t) {
+  return GramPanel(team, geometry, reduction, strip).run(exchange, taus, take_t);
 }
 
 }  // namespace qrjit::templates

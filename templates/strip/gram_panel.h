@@ -14,7 +14,8 @@ int gram_panel_smem_bytes(int width, int warps);
 // the strip as factor_panel() does, sets `taus` and calls `take_t`. If not, it has changed nothing. Every
 // block gets the same answer.
 Value try_gram_panel(const Team& team, const StripGeometry& geometry,
-                     const std::optional<TeamReduction>& reduction, const Strip& strip,
-                     const TileVariable& taus, const std::function<void(const Elimination&)>& take_t);
+                     const std::optional<TeamReduction>& reduction, const ColumnExchange& exchange,
+                     const Strip& strip, const TileVariable& taus,
+                     const std::function<void(const Elimination&)>& take_t);
 
 }  // namespace qrjit::templates

@@ -118,18 +118,18 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   return configs;
 }
 
-double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
-  const StripGeometry geometry(problem, gpu, config);
-  const double main = microseconds(geometry, config.params.at("depth"), problem.batch);
-  if (geometry.peeled == 0) return main;
-  const auto [part, its_config] = peeled_part(problem, config);
-  return estimate(part, gpu, its_config) + main;
-}
-
 // A guarded schedule's full-range twin gets narrow strips, which leave it the registers for its splits.
 Config narrowed_if_twin(const Problem& problem, Config config) {
   if (problem.rows == Rows::kMarked) config.params["panel_width"] = kTileRows;
   return config;
+}
+
+double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
+  const StripGeometry geometry(problem, gpu, problem.full_range ? narrowed_if_twin(problem, config) : config);
+  const double main = microseconds(geometry, config.params.at("depth"), problem.batch);
+  if (geometry.peeled == 0) return main;
+  const auto [part, its_config] = peeled_part(problem, config);
+  return estimate(part, gpu, its_config) + main;
 }
 
 Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) {

@@ -116,7 +116,8 @@ Template wide_template() {
           .has_size_classes = true,
           .q_microseconds = wide_q_microseconds,
           // Strip narrows a twin, so teams that could hold 32 columns leave it registers to spare.
-          .twin = Config{"strip", {{"panel_width", 32}}}};
+          .twin = Config{"strip", {{"panel_width", 32}}},
+          .single_twin = Config{"blocked", {}}};
 }
 
 }  // namespace qrjit::templates

@@ -90,6 +90,13 @@ TEST_F(Product, OnlyHalvesLoseTinyFactors) {
   EXPECT_GT(worst_error<float>(Isa::kPortable, Format::kHalves, 1e-20), 1e4);
 }
 
+TEST_F(Product, KeepsPrecisionAndRangeInThirdsOnHopperAlone) {
+  EXPECT_THROW(worst_error<float>(Isa::kPortable, Format::kThirds), InternalError);
+  if (!is_hopper()) GTEST_SKIP() << "thirds need wgmma";
+  for (const double scale : {1e-30, 1.0, 1e30})
+    EXPECT_LT(worst_error<float>(Isa::kHopper, Format::kThirds, scale), 2) << scale;
+}
+
 TEST_F(Product, UsesWgmmaOnHopperAlone) {
   const auto ptx = [](Isa isa) {
     const auto body = [](Kernel& k) {

@@ -78,6 +78,26 @@ TEST(Fallbacks, GramPanelsMayEndWithColumnsThatNeedNoReflection) {
   });
 }
 
+TEST(Fallbacks, GramPanelsLeaveATriangleAloneButNotTheTiniestTail) {
+  const auto requests = parse({"3x150x70 range=column config=strip:gram=1,panel_width=32,team=1,warps=4",
+                               "3x700x40 range=full config=strip:gram=1,panel_width=16,team=2,warps=4"});
+  for_each_plan(requests, [](const Plan& plan, size_t) {
+    const Matrix upper = changed(normal(plan.problem(), 1), "upper", [](int64_t i, int64_t j, double x) {
+      return i <= j && j != 7 ? static_cast<float>(x) : 0;
+    });
+    std::vector inputs(3, upper);
+    inputs[1](10, 9) = 0x1p-100;
+    inputs[2](upper.m - 1, 9) = 0x1p-100;
+    const std::vector<Factored> results = factor(plan, inputs);
+    EXPECT_EQ(results[0].h.values, upper.values);
+    EXPECT_EQ(results[0].tau, std::vector(upper.n, 0.0));
+    for (const int i : {1, 2}) {
+      EXPECT_EQ(results[i].failure, "");
+      EXPECT_NEAR(results[i].tau[9], 2, 1e-6);
+    }
+  });
+}
+
 TEST(Fallbacks, WideKeepsTheContractOnRepeatedColumns) {
   const auto requests = parse({"6x200x100 range=column config=wide:team=1",
                                "6x140x150 in=col out=row range=column config=wide:team=2"});

@@ -31,6 +31,8 @@ inline float half_to_float(uint16_t half) {
   return std::bit_cast<float>((magnitude < 0x400 ? subnormal : normal) | (half & 0x8000U) << 16);
 }
 
+inline float bf16_to_float(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
 // Rounds once, to nearest.
 template <class Real>
 uint16_t to_half(Real x) {

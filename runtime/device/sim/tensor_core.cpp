@@ -119,6 +119,10 @@ void multiply_add_halves(const std::array<TileColumn, kHalfDepth>& a, const floa
   widely_vectorised<multiply_add<float, kHalfDepth, -14>>()(a.data(), b, c.data(), c.size());
 }
 
+void multiply_add_bf16(const std::array<TileColumn, kHalfDepth>& a, const float* b, std::span<TileColumn> c) {
+  widely_vectorised<multiply_add<double, kHalfDepth, kMinFloatExponent>>()(a.data(), b, c.data(), c.size());
+}
+
 void multiply_add_tf32(const std::array<TileColumn, kTf32Depth>& a, const float* b, std::span<TileColumn> c) {
   widely_vectorised<multiply_add<double, kTf32Depth, kMinFloatExponent>>()(a.data(), b, c.data(), c.size());
 }

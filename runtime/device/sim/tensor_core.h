@@ -20,9 +20,10 @@ inline constexpr int kTf32Depth = 8;
 using TileColumn = std::array<float, kTileRows>;
 
 // C += A B, for a multiple of eight columns. `b` holds a column of B after another. The operands must be
-// halves, or tf32 values.
+// FP16, BF16 or TF32 values.
 void multiply_add_halves(const std::array<TileColumn, kHalfDepth>& a, const float* b,
                          std::span<TileColumn> c);
+void multiply_add_bf16(const std::array<TileColumn, kHalfDepth>& a, const float* b, std::span<TileColumn> c);
 void multiply_add_tf32(const std::array<TileColumn, kTf32Depth>& a, const float* b, std::span<TileColumn> c);
 
 }  // namespace qrjit::sim

@@ -38,6 +38,7 @@ struct Format {
   }
 };
 constexpr Format kHalf{5, 10};
+constexpr Format kBf16{8, 7};
 constexpr Format kTf32{8, 10};  // The upper 19 bits of a register.
 constexpr Format kFloat{8, 23};
 
@@ -278,34 +279,35 @@ struct WgmmaForm {
   bool adds = true;
   int scale_a = 1;
   int scale_b = 1;
+  bool is_bf16 = false;
 };
 
 // Each thread's input is its accumulators and its A fragment. Each block's image of shared memory follows.
 Program wgmma_program(const WgmmaForm& form, uint32_t blocks) {
   const int sums = form.columns / 2;
   constexpr int kImageBytes = 2 * SharedOperand::kBytes;
-  return {
-      .body = concat(
-          load_words(0, sums + 4), "mad.wide.u32 %d0, %b, ", kImageBytes,
-          ", %in; mad.wide.u32 %d0, %t, 4, %d0;", "mov.u32 %r150, 0; copy: ld.global.b32 %r151, [%d0+",
-          blocks * 512 * (sums + 4), "];", R"(
+  return {.body = concat(
+              load_words(0, sums + 4), "mad.wide.u32 %d0, %b, ", kImageBytes,
+              ", %in; mad.wide.u32 %d0, %t, 4, %d0;", "mov.u32 %r150, 0; copy: ld.global.b32 %r151, [%d0+",
+              blocks * 512 * (sums + 4), "];", R"(
               st.shared.b32 [%own], %r151; add.u32 %own, %own, 512; add.u64 %d0, %d0, 512; add.u32 %r150, %r150, 512;
               setp.lt.u32 %p0, %r150, )",
-          kImageBytes, R"(; @%p0 bra copy;
+              kImageBytes, R"(; @%p0 bra copy;
               fence.proxy.async; bar.sync 0;
               bfe.u32 %r150, %s, 4, 14; cvt.u64.u32 %d0, %r150;
               add.u64 %d1, %d0, )",
-          hex(form.a.descriptor(0)), "; add.u64 %d2, %d0, ", hex(form.b.descriptor(SharedOperand::kBytes)),
-          "; setp.eq.u32 %p1, 1, ", form.adds ? 1 : 0, ";\nwgmma.fence.sync.aligned;\n",
-          "wgmma.mma_async.sync.aligned.m64n", form.columns, "k16.f32.f16.f16 ", registers("%r", 0, sums),
-          ", ", form.a_in_registers ? registers("%r", sums, 4) : "%d1", ", %d2, %p1, ", form.scale_a, ", ",
-          form.scale_b, form.a_in_registers ? "" : concat(", ", form.a.mn_major ? 1 : 0), ", ",
-          form.b.mn_major ? 1 : 0, ";\nwgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;\n",
-          store_words(0, sums)),
-      .threads = 128,
-      .blocks = blocks,
-      .smem_bytes = kImageBytes,
-      .needs_hopper = true};
+              hex(form.a.descriptor(0)), "; add.u64 %d2, %d0, ",
+              hex(form.b.descriptor(SharedOperand::kBytes)), "; setp.eq.u32 %p1, 1, ", form.adds ? 1 : 0,
+              ";\nwgmma.fence.sync.aligned;\n", "wgmma.mma_async.sync.aligned.m64n", form.columns,
+              form.is_bf16 ? "k16.f32.bf16.bf16 " : "k16.f32.f16.f16 ", registers("%r", 0, sums), ", ",
+              form.a_in_registers ? registers("%r", sums, 4) : "%d1", ", %d2, %p1, ", form.scale_a, ", ",
+              form.scale_b, form.a_in_registers ? "" : concat(", ", form.a.mn_major ? 1 : 0), ", ",
+              form.b.mn_major ? 1 : 0,
+              ";\nwgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;\n", store_words(0, sums)),
+          .threads = 128,
+          .blocks = blocks,
+          .smem_bytes = kImageBytes,
+          .needs_hopper = true};
 }
 
 void test_wgmma(const WgmmaForm& form, const std::vector<Family>& kinds, std::mt19937& random) {
@@ -313,7 +315,8 @@ void test_wgmma(const WgmmaForm& form, const std::vector<Family>& kinds, std::mt
   Words input;
   Words images;
   for (const Family& family : kinds) {
-    Product& product = products.emplace_back(kHalf, family, 64, form.columns, 16, random);
+    Product& product =
+        products.emplace_back(form.is_bf16 ? kBf16 : kHalf, family, 64, form.columns, 16, random);
     for (int thread = 0; thread < 128; ++thread) {
       for (int i = 0; i < form.columns / 2; ++i) input.push_back(product.c[product.element(thread, i)]);
       for (int i = 0; i < 4; ++i) input.push_back(product.a_halves(thread, i));
@@ -335,6 +338,12 @@ TEST_F(TensorCore, WgmmaArithmetic) {
   test_wgmma({.columns = 8, .a_in_registers = true, .scale_a = -1}, families(kHalf), random_);
   test_wgmma({.columns = 8, .adds = false, .scale_b = -1}, families(kHalf), random_);
   test_wgmma({.columns = 8, .scale_a = -1, .scale_b = -1}, families(kHalf), random_);
+}
+
+TEST_F(TensorCore, WgmmaArithmeticInBf16) {
+  test_wgmma({.columns = 24, .is_bf16 = true}, families(kBf16), random_);
+  test_wgmma({.columns = 8, .a_in_registers = true, .adds = false, .is_bf16 = true}, families(kBf16),
+             random_);
 }
 
 TEST_F(TensorCore, WgmmaLayouts) {

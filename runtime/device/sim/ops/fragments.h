@@ -39,19 +39,21 @@ inline void write_accumulators(const Warp& warp, const Operand* registers, std::
 }
 
 // A register of halves as floats, eight consecutive values of k for each group.
-inline std::array<float, 2 * size_t{kLanes}> read_halves(const Warp& warp, Operand operand) {
+template <auto kToFloat = half_to_float>
+std::array<float, 2 * size_t{kLanes}> read_halves(const Warp& warp, Operand operand) {
   std::array<float, 2 * size_t{kLanes}> values;
   const uint16_t* halves = lanes_of<uint16_t>(warp, operand);
 #pragma omp simd
-  for (size_t i = 0; i < 2 * size_t{kLanes}; ++i) values[i] = half_to_float(halves[i]);
+  for (size_t i = 0; i < 2 * size_t{kLanes}; ++i) values[i] = kToFloat(halves[i]);
   return values;
 }
 
 // Of the registers of a 16xK operand A, the low bit of the index steps 8 rows and the high bit 8 columns.
-inline std::array<TileColumn, kHalfDepth> read_half_a(const Warp& warp, const Operand* registers) {
+template <auto kToFloat = half_to_float>
+std::array<TileColumn, kHalfDepth> read_half_a(const Warp& warp, const Operand* registers) {
   std::array<TileColumn, kHalfDepth> a;
   for (int index = 0; index < 4; ++index) {
-    const auto values = read_halves(warp, registers[index]);
+    const auto values = read_halves<kToFloat>(warp, registers[index]);
 #pragma GCC unroll 64
     for (int i = 0; i < 2 * kLanes; ++i) a[i % 8 + index / 2 * 8][i / 8 + index % 2 * 8] = values[i];
   }

@@ -57,6 +57,7 @@ class Descriptor {
 };
 
 // The 16 values of k for each of `count` rows of A or columns of B, one after another.
+template <auto kToFloat>
 void read_operand(Warp& warp, Operand operand, bool transposed, int count, float* values) {
   const uint64_t bits = read_uniform(warp, operand);
   if ((bits >> 49) % 8 != 0) {
@@ -73,13 +74,14 @@ void read_operand(Warp& warp, Operand operand, bool transposed, int count, float
     const auto* halves = reinterpret_cast<const uint16_t*>(host_pointer(ref));
     std::array<float, kChunkHalves> converted;
 #pragma omp simd
-    for (int i = 0; i < kChunkHalves; ++i) converted[i] = half_to_float(halves[i]);
+    for (int i = 0; i < kChunkHalves; ++i) converted[i] = kToFloat(halves[i]);
     for (int i = 0; i < kChunkHalves; ++i)
       values[mn * kHalfDepth + k + (transposed ? i * kHalfDepth : i)] = converted[i];
   }
 }
 
 // The operands are D's registers, A's registers or descriptor, B's descriptor, and whether to add to D.
+template <auto kToFloat, auto kMultiplyAdd>
 void multiply(Warp& last, std::span<Warp> group, const Instruction& in) {
   const auto columns = static_cast<int>(in.mode & kColumnsMask);
   const Operand* a_operands = in.op + columns / 2;
@@ -87,14 +89,15 @@ void multiply(Warp& last, std::span<Warp> group, const Instruction& in) {
   const bool a_in_registers = (in.mode & kRegistersA) != 0;
   float shared_a[kRows][kHalfDepth];
   float b[kMaxColumns * kHalfDepth];
-  if (!a_in_registers) read_operand(last, *a_operands, (in.mode & kTransposesA) != 0, kRows, &shared_a[0][0]);
-  read_operand(last, *b_operand, (in.mode & kTransposesB) != 0, columns, b);
+  if (!a_in_registers)
+    read_operand<kToFloat>(last, *a_operands, (in.mode & kTransposesA) != 0, kRows, &shared_a[0][0]);
+  read_operand<kToFloat>(last, *b_operand, (in.mode & kTransposesB) != 0, columns, b);
   if ((in.mode & kNegates) != 0) std::transform(b, b + columns * kHalfDepth, b, std::negate<>());
 
   for (const Warp& warp : group) {
     std::array<TileColumn, kHalfDepth> a;
     if (a_in_registers) {
-      a = read_half_a(warp, a_operands);
+      a = read_half_a<kToFloat>(warp, a_operands);
     } else {
       for (int row = 0; row < kTileRows; ++row) {
         for (int k = 0; k < kHalfDepth; ++k)
@@ -108,11 +111,12 @@ void multiply(Warp& last, std::span<Warp> group, const Instruction& in) {
     } else {
       std::ranges::fill(c, TileColumn{});
     }
-    multiply_add_halves(a, b, c);
+    kMultiplyAdd(a, b, c);
     write_accumulators(warp, in.op, c);
   }
 }
 
+template <auto kToFloat, auto kMultiplyAdd>
 void run_product(Warp& warp, const Instruction& in) {
   require_whole_warp(warp);
   if (!warp.wgmma_fenced) fault(warp, warp.active, FaultKind::kMisuse, "no wgmma.fence comes before this");
@@ -134,7 +138,7 @@ void run_product(Warp& warp, const Instruction& in) {
       fault(warp, warp.active, FaultKind::kMisuse, "its warpgroup is at another wgmma");
     member.state = Warp::State::kReady;
   }
-  vectorised<multiply>()(warp, group, in);
+  vectorised<multiply<kToFloat, kMultiplyAdd>>()(warp, group, in);
 }
 
 void run_fence(Warp& warp, const Instruction& /*in*/) { warp.wgmma_fenced = true; }
@@ -150,7 +154,9 @@ Handler decode_product(Decoder& d) {
   uint32_t columns = 0;
   if (shape.ends_with("k16")) std::from_chars(shape.begin() + 4, shape.end(), columns);
   if (columns == 0 || columns % 8 != 0 || columns > kMaxColumns) return nullptr;
-  if (d.take_type() != kF32 || d.take_type() != kF16 || d.take_type() != kF16) return nullptr;
+  const bool is_bf16 = d.take("bf16");
+  if (d.take_type() != kF32 || !d.take(is_bf16 ? "bf16" : "f16") || !(is_bf16 || d.take("f16")))
+    return nullptr;
   d.accumulators(kF32, columns / 2);
   const bool a_in_registers = d.peek_argument().terms.size() > 1;
   a_in_registers ? d.sources(kB32, 4) : d.source(kB64);
@@ -163,7 +169,8 @@ Handler decode_product(Decoder& d) {
   if (d.immediate() != 0) mode |= kTransposesB;
   d.instruction().mode = mode;
   d.instruction().wgmma_role = WgmmaRole::kProduct;
-  return run_product;
+  return is_bf16 ? run_product<bf16_to_float, multiply_add_bf16>
+                 : run_product<half_to_float, multiply_add_halves>;
 }
 
 }  // namespace
