@@ -66,7 +66,9 @@ class Pass {
                               gram.address({c_, c_}).store(-shifted);
                             });
       const Value again = accepted < *end;
-      end.set(where(conditioning_.advance(!again, wants_conditioning()), *end, accepted));
+      const Variable is_wanted(k_, false);
+      k_.if_then(again, [&] { is_wanted.set(wants_conditioning()); });
+      end.set(where(conditioning_.advance(!again, *is_wanted), *end, accepted));
       return again;
     });
     k_.if_else(

@@ -4,7 +4,8 @@
 // in doubt is read whole, and a large one is marked.
 //
 // Where columns are scaled by their norms, the error is about 2^-(25 + kNormExponent) of the matrix's norm.
-// That is far less for a tall matrix, and a third row bounds it well enough.
+// That is far less for a tall matrix, and a third row bounds it well enough. A triangle's last row can be
+// light by chance, but no reflector touches it, so there a row further up counts as the lightest.
 //
 // A block update spoils light rows in any range, if the heavy rows that are left are few and of low rank. It
 // does so in LAPACK, but a panel of 64 columns reaches further than LAPACK's 32. So a mark also has a bit
@@ -35,6 +36,7 @@ constexpr int64_t kMaxColumnsReadWhole = 4096;
 constexpr int kLoadsTogether = 8;
 // The third row is this far down.
 constexpr int kHeavyShare = 8;
+constexpr int kTriangleRows = 32;
 // A step is a fall by so many octaves within so many rows. It matters down to so far below the last pivot.
 constexpr int kStepOctaves = 5;
 constexpr int kStepRows = 64;
@@ -104,8 +106,13 @@ Values row_squares(const Crew& crew, const Entries& a, const Values& rows) {
   return totals;
 }
 
+struct Row {
+  Value index;
+  Value squares;
+};
+
 // Zero rows are the last ones, so a bisection finds the row before them.
-Value last_squares(const Crew& crew, const Entries& a, const Value& of_first, const Value& of_last) {
+Row last_row(const Crew& crew, const Entries& a, const Value& of_first, const Value& of_last) {
   Kernel& k = a.start.kernel();
   const Variable squares(where(of_last == 0, of_first, of_last));
   const Variable above(k, 0);
@@ -118,7 +125,20 @@ Value last_squares(const Crew& crew, const Entries& a, const Value& of_first, co
                above.set(where(its == 0, *above, middle));
                zero.set(where(its == 0, middle, *zero));
              });
-  return *squares;
+  return {where(of_last == 0, *above, a.size[kRows] - 1), *squares};
+}
+
+// Whether the kTriangleRows that end with `last` have only zeros left of the diagonal.
+Value ends_in_triangle(const Crew& crew, const Entries& a, const Value& last) {
+  Kernel& k = crew.kernel();
+  const Variable largest(k, 0.0F);
+  k.loop(crew.lane(), min(last, a.size[kColumns]), crew.lanes(), [&](const Value& column) {
+    Values entries = {*largest};
+    for (int i = 0; i < kTriangleRows; ++i)
+      entries.push_back(entry_or_zero(a, where(last - i > column, last - i, a.size[kRows]), column));
+    largest.set(largest_magnitude(entries));
+  });
+  return crew.reduce({*largest}, max)[0] == 0;
 }
 
 Value squares_of_largest(const Crew& crew, const Entries& a) {
@@ -174,14 +194,19 @@ Value mark_by_norm(const Crew& crew, const MarkParameters& p, const Entries& a, 
   const Values rows = row_squares(crew, a, {k.constant(Type::kI32, 0), p.m - 1, heavy});
   const Value squares = max(rows[0], rows[2]) * heavy.to(Type::kF64) + rows[2] * (p.m - heavy).to(Type::kF64);
   const Value least = squares * std::ldexp(1.0, -2 * (kNormExponent + kSafeOctaves));
-  const Value lightest = last_squares(crew, a, rows[0], rows[1]);
-  return mark_of(lightest < least, steps ? find_steps(crew, p, a, rows[0], lightest) : Value(0));
+  const Row last = last_row(crew, a, rows[0], rows[1]);
+  const Variable lightest(last.squares);
+  k.if_then((last.squares < least) & (last.index >= kTriangleRows), [&] {
+    k.if_then(ends_in_triangle(crew, a, last.index),
+              [&] { lightest.set(row_squares(crew, a, {last.index - kTriangleRows})[0]); });
+  });
+  return mark_of(*lightest < least, steps ? find_steps(crew, p, a, rows[0], *lightest) : Value(0));
 }
 
 Value mark_by_largest(const Crew& crew, const MarkParameters& p, const Entries& a, bool steps) {
   Kernel& k = crew.kernel();
   const Values ends = row_squares(crew, a, {k.constant(Type::kI32, 0), p.m - 1});
-  const Value lightest = last_squares(crew, a, ends[0], ends[1]);
+  const Value lightest = last_row(crew, a, ends[0], ends[1]).squares;
   const Value safe = power_of_two(p.safe_exponent, Type::kF64);
   const Variable is_marked(lightest < safe * ends[0] * p.n.to(Type::kF64));
   k.if_then(*is_marked & (p.may_read_whole != 0),
@@ -202,7 +227,7 @@ Value mark_for_steps(const Crew& crew, const MarkParameters& p, const Entries& g
   Entries a = given;
   if (a.start.element() == Type::kF64) a.factor = factor_for_first_row(crew, given);
   const Values ends = row_squares(crew, a, {crew.kernel().constant(Type::kI32, 0), p.m - 1});
-  return find_steps(crew, p, a, ends[0], last_squares(crew, a, ends[0], ends[1]));
+  return find_steps(crew, p, a, ends[0], last_row(crew, a, ends[0], ends[1]).squares);
 }
 
 void mark_matrices(Kernel& k, const Problem& problem, int crew_warps, Halves halves, bool steps) {

@@ -75,10 +75,33 @@ int blocks_per_sm(const Gpu& gpu, const Geometry& geometry) {
   return bytes > kDefaultSmemBytes && with_room >= 2 ? 2 : 1;
 }
 
+// Calls on the smallest matrices mostly wait for their input. So it comes to the L2 cache while the call
+// before ends, which saves up to a sixth on an H100. Larger matrices lose by that, and a table of addresses
+// may not be read so early.
+void follow_previous_kernel(const Problem& problem, const Geometry& geometry, const registers::Parameters& p,
+                            const registers::Assignment& mine) {
+  constexpr int kMostBytes = 1024;
+  Kernel& k = mine.matrix.kernel();
+  const Problem largest = largest_of_class(problem);
+  if (takes_reflectors(problem) || problem.a.batch_stride == kByTable ||
+      largest.m * largest.n * geometry.parts * size_bytes(geometry.part) > kMostBytes) {
+    return wait_for_previous_kernel(k);
+  }
+  const GlobalMatrix a = p.a.of(mine.matrix, p.sizes.m, p.sizes.n).of_parts;
+  const bool by_rows = a.contiguous_axis == kColumns;
+  const Value lane = k.thread() % geometry.lanes;
+  for (int first = 0; first < (by_rows ? largest.m : largest.n); first += geometry.lanes) {
+    const GlobalMatrix rest = (by_rows ? a : a.t()).from(lane + first, 0);
+    prefetch(rest.size[kRows] > 0, rest.start);
+  }
+  wait_for_previous_kernel(k);
+  release_next_kernel(k);
+}
+
 void trace(Kernel& k, const Problem& problem, const Geometry& geometry) {
   const registers::Parameters parameters(Signature(k), problem);
-  if (has_clusters(k.isa())) wait_for_previous_kernel(k);
   const registers::Assignment mine(geometry, parameters.batch);
+  if (has_clusters(k.isa())) follow_previous_kernel(problem, geometry, parameters, mine);
   if (takes_reflectors(problem)) return reflect(problem, geometry, parameters, mine);
   // A warp with no matrix of its own would read what another may be overwriting.
   k.if_then(any_lane(mine.in_batch), [&] {

@@ -108,6 +108,8 @@ class WidePanel::Passes {
   Pointer smallest_entry() const { return worker_.team_words() + WideGeometry::kSmallestEntryWord; }
 
   void offer_top() const {
+    store_if(k_.thread() == 0, smallest_entry(),
+             {SmallestEntry::word_of(k_.constant(Type::kF32, kLightestRow * kLeastNorm))});
     const Layout rows = Layout::runs(kWidth, kWidth, k_.threads(), 4);
     const Tile top = load(worker_.leaving(first_tile_), top_.contiguous_axis() == kColumns ? rows : rows.t());
     store(top_, top);
@@ -126,11 +128,7 @@ class WidePanel::Passes {
 
   void make_gram(const Value& ticket) const {
     gram_.multiply(first_tile_, end_tile_, where(holds_top_, first_tile_, -1));
-    k_.if_then(*is_first_, [&] {
-      worker_.announce(ticket);
-      store_if(holds_top_ & (k_.thread() == 0), smallest_entry(),
-               {SmallestEntry::word_of(k_.constant(Type::kF32, kLightestRow * kLeastNorm))});
-    });
+    k_.if_then(*is_first_, [&] { worker_.announce(ticket); });
     worker_.team.sync();
     const Value fetches_top = worker_.team.blocks() > 1 ? *is_first_ & !holds_top_ : Value(false);
     k_.if_then(fetches_top, [&] {
@@ -257,18 +255,24 @@ class WidePanel::Passes {
   // V = B inv(U). A pass that conditions the panel also multiplies the block's copy of the top.
   void multiply(const Value& publishes, const Value& conditions) const {
     const Value first = where(conditions, first_below_ - 1, first_below_);
-    const SmallestEntry smallest(k_);
+    const auto is_top = [&](const Value& tile) { return conditions & (tile < first_below_); };
+    const auto rows_of = [&](const Value& tile) {
+      return worker_.leaving(where(is_top(tile), worker_.tiles(), tile));
+    };
+    k_.if_then(conditions, [&] {
+      const SmallestEntry smallest(k_);
+      k_.loop(first + group_.index(), end_tile_, group_.count(),
+              [&](const Value& tile) { smallest.add(load(rows_of(tile), worker_.layout)); });
+      smallest.publish(smallest_entry());
+    });
     k_.loop(first + group_.index(), end_tile_, group_.count(), [&](const Value& tile) {
-      const Value is_top = conditions & (tile < first_below_);
-      const StoredTile rows = worker_.leaving(where(is_top, worker_.tiles(), tile));
-      const Value first_row = where(is_top, task_.strip, worker_.in_strip(tile)) * kWidth;
-      k_.if_then(conditions, [&] { smallest.add(load(rows, worker_.layout)); });
+      const StoredTile rows = rows_of(tile);
+      const Value first_row = where(is_top(tile), task_.strip, worker_.in_strip(tile)) * kWidth;
       const Tile b = blurred(load(rows, worker_.layout), first_row, conditions);
       const Tile v = dot(b, pass_.packed(), Entries::kUpperTriangle).to(Type::kF32);
       k_.if_then(publishes, [&] { store(worker_.v(task_, tile), v); });
       store(rows, v);
     });
-    k_.if_then(conditions, [&] { smallest.publish(smallest_entry()); });
   }
 
   Kernel& k_;

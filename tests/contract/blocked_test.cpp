@@ -3,6 +3,7 @@
 
 #include "tests/contract/hard_inputs.h"
 #include "tests/contract/job.h"
+#include "tests/contract/subjects.h"
 
 namespace qrjit::contract {
 namespace {
@@ -35,6 +36,19 @@ TEST(Blocked, FormsQFromThePanelsThatItPublished) {
   const std::string config = " config=blocked:panel_width=32,panels=2,team=66";
   for (const Family family : {Family::kMixed, Family::kStepped})
     expect_right({"2x200x150 op=qr" + config, "2x131x70 op=qr mode=complete" + config}, {family, 2});
+}
+
+// Thirds take half as much room again, which a tall matrix that keeps all its panels does not have.
+TEST(Blocked, KeepsTheFullRangeInThirdsWhereTheyFit) {
+  if (device().gpu().compute_capability != 90) GTEST_SKIP() << "thirds need Hopper";
+  const std::string config = " range=full config=blocked:panel_width=32,panels=4,team=";
+  for (const auto& [text, fits] : {std::pair{"2x300x270" + config + "66,ahead=1", true},
+                                   {"1x200x150 op=qr" + config + "132", true},
+                                   {"1x200x9 op=ormqr k=170" + config + "132", true},
+                                   {"1x900x100 op=qr" + config + "1", false}}) {
+    EXPECT_EQ(plan_of(text).info().kernels.at(0).find("thirds") != std::string::npos, fits) << text;
+    expect_right({text}, {Family::kGraded, 2});
+  }
 }
 
 TEST(Blocked, MakesQrPositiveWithNoMoreLaunches) {

@@ -205,6 +205,24 @@ TEST(Fallbacks, WideKeepsLighterRowsInHalves) {
   EXPECT_NE(column[1].failure, "");
 }
 
+// The rows fall steeply in a triangle at the end. One entry left of it lets reflectors reach them.
+TEST(Fallbacks, WideKeepsHalvesWhereNoReflectorTouchesTheLightRows) {
+  const std::string request = "3x200 config=wide:team=2";
+  const Problem problem = parse_request(request).problem;
+  const Matrix triangle = changed(normal(problem, 1), "a light triangle", [](int64_t i, int64_t j, double x) {
+    return i < 168 ? x : i > j ? 0 : std::ldexp(x, static_cast<int>(168 - i));
+  });
+  std::vector inputs(3, triangle);
+  inputs[1](168, 167) = 1;
+  inputs[2](199, 0) = 0x1p-31;
+  const std::vector<Factored> guarded = factor(plan_of(request), inputs);
+  const std::vector<Factored> column = factor(plan_of(request + " range=column"), inputs);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    EXPECT_EQ(guarded[i].failure, "") << i;
+    EXPECT_EQ(guarded[i].same_bits(column[i]), i == 0) << i;
+  }
+}
+
 TEST(Fallbacks, OnlyMatricesWithLightRowsTakeTheFullRange) {
   const std::string request = "2x96x64 config=strip:gram=0,panel_width=16,team=1,warps=4";
   const Problem problem = parse_request(request).problem;

@@ -40,7 +40,7 @@ TEST(Steps, KeepTheRowLimitInEveryType) {
     if (!can_run(text)) continue;
     const PlanRequest request = parse_request(text);
     Job job(request.problem);
-    job.set_input(0, with_step(request.problem, octaves < 20 ? 45 : 56, octaves));
+    job.set_input(0, with_step(request.problem, octaves < 20 ? 45 : 82, octaves));
     EXPECT_EQ(job.run(request.options).failure(), "") << text;
     if (request.options.range == Range::kFull) continue;
     EXPECT_NE(job.run({.config = request.options.config, .range = Range::kColumn}).failure(), "") << text;

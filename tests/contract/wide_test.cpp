@@ -3,8 +3,10 @@
 #include <gtest/gtest.h>
 
 #include "qrjit/cache.hpp"
+#include "tests/contract/hard_inputs.h"
 #include "tests/contract/harness.h"
 #include "tests/contract/job.h"
+#include "tests/contract/subjects.h"
 
 namespace qrjit::contract {
 namespace {
@@ -58,6 +60,18 @@ TEST_F(Wide, GivesLightRowsATeamThatSuitsTheSameBatch) {
   };
   EXPECT_THAT(twin_of("1x2048 config=wide:team=16"), testing::ContainsRegex("strip.*_team8_"));
   EXPECT_THAT(twin_of("8x2048 config=wide:team=4"), testing::ContainsRegex("strip.*_team2_"));
+  EXPECT_THAT(twin_of("1x8192 config=wide:team=16"), testing::HasSubstr("blocked"));
+}
+
+TEST_F(Wide, LeavesLightRowsToBlockedOneMatrixAtATime) {
+  const std::string text = "3x16000x70 in=col config=wide:team=128";
+  const Plan plan = plan_of(text);
+  ASSERT_THAT(plan.info().kernels.at(1), testing::HasSubstr("blocked"));
+  const Matrix graded = family_input(plan.problem(), {Family::kGraded, 2, 1});
+  const std::vector<Factored> results = factor(
+      plan, {graded, family_input(plan.problem(), {Family::kDense, 0, 1}), graded}, {.in_place = true});
+  for (const Factored& result : results) EXPECT_EQ(result.failure, "");
+  EXPECT_TRUE(results[0].same_bits(results[2]));
 }
 
 }  // namespace
