@@ -81,17 +81,20 @@ int blocks_per_sm(const Gpu& gpu, const Geometry& geometry) {
 void follow_previous_kernel(const Problem& problem, const Geometry& geometry, const registers::Parameters& p,
                             const registers::Assignment& mine) {
   constexpr int kMostBytes = 1024;
+  constexpr int kCacheLineBytes = 128;
+  const int entry_bytes = geometry.parts * size_bytes(geometry.part);
   Kernel& k = mine.matrix.kernel();
   const Problem largest = largest_of_class(problem);
   if (takes_reflectors(problem) || problem.a.batch_stride == kByTable ||
-      largest.m * largest.n * geometry.parts * size_bytes(geometry.part) > kMostBytes) {
+      largest.m * largest.n * entry_bytes > kMostBytes) {
     return wait_for_previous_kernel(k);
   }
   const GlobalMatrix a = p.a.of(mine.matrix, p.sizes.m, p.sizes.n).of_parts;
   const bool by_rows = a.contiguous_axis == kColumns;
+  const int step = std::max<int>(1, kCacheLineBytes / (by_rows ? largest.n : largest.m) / entry_bytes);
   const Value lane = k.thread() % geometry.lanes;
-  for (int first = 0; first < (by_rows ? largest.m : largest.n); first += geometry.lanes) {
-    const GlobalMatrix rest = (by_rows ? a : a.t()).from(lane + first, 0);
+  for (int first = 0; first < (by_rows ? largest.m : largest.n); first += geometry.lanes * step) {
+    const GlobalMatrix rest = (by_rows ? a : a.t()).from(lane * step + first, 0);
     prefetch(rest.size[kRows] > 0, rest.start);
   }
   wait_for_previous_kernel(k);

@@ -3,7 +3,7 @@
 // A panel may end with idle columns, which need no reflection: the one that meets the matrix's last row, and
 // zero columns after it or in its place. They would make the Gram matrix singular. So each gets an entry in
 // an imagined row of its own, which changes nothing for the columns before it, and its reflection is then
-// undone. A panel that is triangular already skips the elimination.
+// undone. A panel that is triangular already fails the elimination, and stands as it is.
 
 #include "templates/strip/gram_panel.h"
 
@@ -42,13 +42,8 @@ class GramPanel {
     const Value square = pick(squares.pair(pair_index(c, c)), c % 2);
     const Value last_row = geometry_.sizes.rows - 1 - strip_.index() * width_;
     const Value first_idle = first_lane_with((square == 0) | (c == last_row), width_);
-    const Variable is_triangular(k_, false);
-    k_.if_then(any_lane(squares.top.address({0, 0}, {1, 0}).load() == 0), [&] {
-      is_triangular.set(!has_tails(exchange));
-      store_if(k_.thread() < width_, elimination.taus() + c, {k_.constant(Type::kF64, 0)});
-    });
-    const Variable succeeds(*is_triangular);
-    k_.if_then(!any_in_block(*is_triangular | ((c > first_idle) & (square != 0))), [&] {
+    const Variable succeeds(k_, false);
+    k_.if_then(!any_in_block((c > first_idle) & (square != 0)), [&] {
       const Elimination::Verdict verdict = elimination.run(
           {.gram = [&](const Layout& layout) { return gram(squares, first_idle, layout); },
            .top = [&](const Layout& layout) { return load(squares.top, layout).to(Type::kF64); },
@@ -56,11 +51,19 @@ class GramPanel {
       succeeds.set((verdict.first_failure == width_) & !verdict.may_lack_a_tail);
     });
     // After a vote, ptxas knows that the warp stays together.
+    const Value reflects = any_lane(*succeeds);
+    k_.if_then(!reflects, [&] {
+      succeeds.set(!has_tails(exchange));
+      store_if(k_.thread() < width_, elimination.taus() + c, {k_.constant(Type::kF64, 0)});
+      sync_block(k_);
+    });
     const Value stands = any_lane(*succeeds);
     k_.if_then(stands, [&] {
-      const Value reflects = !any_lane(*is_triangular);
       k_.if_then(reflects & (first_idle < width_), [&] { undo_reflections(elimination, first_idle); });
-      multiply(elimination, StoredTile(buffer, kTileRows, width_, Format::kSwizzled).t(), reflects);
+      k_.if_else(
+          reflects,
+          [&] { multiply(elimination, StoredTile(buffer, kTileRows, width_, Format::kSwizzled).t()); },
+          [&] { strip_.unscale(); });
       take_t(elimination);
       k_.if_then(holds_top_ & reflects, [&] { take_top(elimination); });
       taus.set(load_vector(elimination.taus(), taus.layout(), kColumns).to(Type::kF32));
@@ -192,7 +195,7 @@ class GramPanel {
   }
 
   // V' = inv(U)' A'. A tile passes through `buffer` to become the right factor.
-  void multiply(const Elimination& elimination, const StoredTile& buffer, const Value& reflects) const {
+  void multiply(const Elimination& elimination, const StoredTile& buffer) const {
     std::vector<Tile> bands;
     for (int first = 0; first < width_; first += 16) {
       const Layout layout = warp_.fragments(16, first + 16);
@@ -203,7 +206,7 @@ class GramPanel {
     const Tile inverse_scales = strip_.inverse_scales();
     const auto finish = [&](const TileVariable& tile, const Value& is_in_panel) {
       k_.if_else(
-          is_in_panel & reflects,
+          is_in_panel,
           [&] {
             sync_warp(k_);
             store(buffer, to_fragments(*tile));
