@@ -92,7 +92,8 @@ void Ring::fetch(const Value& number) const {
 }
 
 // On Hopper an arrival does not wait for the warp's loads, and a bulk copy can then overtake them. Loads
-// return in order, so the arrival is made to depend on a last one. wgmma has been waited for.
+// return in order, so the arrival is made to depend on a last one. Only the warp's barrier keeps that one
+// last: without it, ptxas moves it up among the others. wgmma has been waited for.
 //
 // Every thread arrives, since racecheck does not let one lane speak for its warp.
 void Ring::take(const std::function<void(const StoredTile&)>& use) const {
@@ -100,6 +101,7 @@ void Ring::take(const std::function<void(const StoredTile&)>& use) const {
   full(number).wait(parity(number));
   use(StoredTile(buffer(number), shape_.rows, shape_.columns, shape_.format));
   const bool may_overtake = has_bulk_copies(k_) && !is_split(shape_.format);
+  if (may_overtake) sync_warp(k_);
   empty(number).arrive(may_overtake ? barriers_.zero_.load() == 0 : Value(true));
   barriers_.taken_.set(number + 1);
 }

@@ -53,6 +53,28 @@ TEST_F(Groups, ARingBringsEveryTileToEveryWarpInOrder) {
   }
 }
 
+// The simulator's loads take no time, so only the code can show that a refill waits for them.
+TEST_F(Groups, ARingFreesABufferOnlyAfterALoadThatStaysLast) {
+  const auto body = [](Kernel& k) {
+    const Pointer data = pointer_parameter(k, "data", Type::kF64);
+    const Ring::Barriers barriers(k, 2, 1);
+    const Ring ring(barriers, {Type::kF64, 16, 16, Format::kPlain}, 1, [&](const Value&) {
+      return Ring::Bundle{1, [=](const Value&) { return data; }};
+    });
+    ring.take([&](const StoredTile& tile) {
+      store(StoredTile(data, 16, 16), load(tile, Layout::runs(16, 16, k.threads(), 2)));
+    });
+  };
+  const std::string ptx = generate(
+      {.name = "ring", .isa = Isa::kHopper, .threads = 128, .smem_bytes = 8192, .body = body}, Stage::kPtx);
+  const size_t barrier = ptx.rfind("bar.warp.sync");
+  const size_t last_load = ptx.rfind("ld.shared");
+  ASSERT_NE(barrier, std::string::npos);
+  EXPECT_LT(ptx.rfind("ld.shared.v2"), barrier);
+  EXPECT_LT(barrier, last_load);
+  EXPECT_LT(last_load, ptx.rfind("mbarrier.arrive"));
+}
+
 TEST_F(Groups, EachGroupHoldsItsOwnFedTilesUntilItPassesThem) {
   if (!is_hopper()) GTEST_SKIP() << "a feed needs Hopper";
   constexpr int kPairs = 4;

@@ -32,6 +32,16 @@ TEST(Blocked, RefillsNoBufferThatIsStillRead) {
   expect_contract(plan, {family_input(plan.problem(), {Family::kDense, 0, 1})});
 }
 
+// The same for the small tiles of several panels, where it happens far more seldom.
+TEST(Blocked, GivesALargeMatrixOfDoublesTheSameBitsEveryTime) {
+  if (!on_gpu()) GTEST_SKIP() << "the simulator's loads take no time";
+  const PlanRequest request = parse_request("1x8192 type=f64 config=blocked:panel_width=32,panels=4,ahead=1");
+  Job first(request.problem, {Family::kDense, 0});
+  Job again(request.problem, {Family::kDense, 0});
+  first.run(request.options);
+  for (int run = 0; run < 10; ++run) EXPECT_TRUE(again.run(request.options).same_results(first)) << run;
+}
+
 TEST(Blocked, FormsQFromThePanelsThatItPublished) {
   const std::string config = " config=blocked:panel_width=32,panels=2,team=66";
   for (const Family family : {Family::kMixed, Family::kStepped})
