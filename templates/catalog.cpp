@@ -149,11 +149,12 @@ Ranking rank_by_estimate(const Problem& problem, const Gpu& gpu, const std::vect
 }
 
 // The problem and the configuration of a twin from another template. Neither depends on the batch, which may
-// not change a result's bits. It takes a size class, so that it is not compiled for each shape.
+// not change a result's bits. The usual twin takes a size class, so that it is not compiled for each shape.
 std::pair<Problem, Config> foreign_twin(Problem part, const Gpu& gpu, const Config& config) {
   const Template& entry = find_template(config.name);
   Problem first = part;  // What configurations are chosen for.
   first.full_range = false;
+  first.rows = Rows::kUnmarked;
   first.batch = typical_batch(first, gpu, config);
   Problem exact = part;
   exact.size_class.reset();

@@ -91,8 +91,8 @@ class Pass {
   // Another round helps only if the last has left some column short.
   Value wants_conditioning() const {
     const Value squares_below = pass_.below_gram.address({c_, c_}).load();
-    const Value is_tall = any_in_block(squares_below > own_.squares * kLeastShareBelow);
-    const Value wants = pass_.may_condition & follows_rounds_ & is_tall;
+    const Value has_share_below = any_in_block(squares_below > own_.squares * kLeastShareBelow);
+    const Value wants = pass_.may_condition & follows_rounds_ & has_share_below;
     if (Conditioning::most_rounds(element_) == 1) return wants;
     const Value is_short = (own_.size != 0) & (own_.squares < Conditioning::kNorm * Conditioning::kNorm / 2);
     return wants & any_in_block((pass_.number == 1) | is_short);

@@ -17,6 +17,9 @@ namespace qrjit::templates {
 int column_exponent(int64_t rows);
 // The same for its norm.
 inline constexpr int kNormExponent = 13;
+// With either exponent e, a row this many octaves below 2^-e of those entries or norms has an error of about
+// 35 eps. Lighter rows are marked.
+inline constexpr int kSafeOctaves = 7;
 
 // Which matrices a launch takes.
 class Selection {

@@ -29,8 +29,6 @@ namespace {
 
 using Kind = Argument::Kind;
 
-// A row this many octaves below 2^-e of those entries has an error of about 35 eps.
-constexpr int kSafeOctaves = 7;
 constexpr int64_t kMaxRowsReadWhole = 1024;
 constexpr int64_t kMaxColumnsReadWhole = 4096;
 constexpr int kLoadsTogether = 8;

@@ -125,7 +125,7 @@ Config narrowed_if_twin(const Problem& problem, Config config) {
 }
 
 double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
-  const StripGeometry geometry(problem, gpu, problem.full_range ? narrowed_if_twin(problem, config) : config);
+  const StripGeometry geometry(problem, gpu, narrowed_if_twin(problem, config));
   const double main = microseconds(geometry, config.params.at("depth"), problem.batch);
   if (geometry.peeled == 0) return main;
   const auto [part, its_config] = peeled_part(problem, config);

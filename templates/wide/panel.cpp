@@ -25,7 +25,7 @@ constexpr int kColumnsWorthAPass = 14;
 // Scaled columns have a norm between this and twice as much.
 constexpr double kLeastNorm = 1 << kNormExponent;
 // Their entries are no guide to the rows' sizes. But rows lighter than this, over the norm, go to the twin.
-constexpr double kLightestRow = 0x1p-20;
+constexpr double kLightestRow = 1.0 / (1 << (kNormExponent + kSafeOctaves));
 
 WideGram overlapping_gram(const WideWorker& worker) {
   const SharedScope scope(worker.k);

@@ -26,9 +26,8 @@ TEST(Blocked, UpdatesDoublesInLongTasks) {
 // Memory is so busy here that a bulk copy would overtake the loads from its buffer, if it could.
 TEST(Blocked, RefillsNoBufferThatIsStillRead) {
   if (!on_gpu()) GTEST_SKIP() << "the simulator's loads take no time";
-  const PlanRequest request =
-      parse_request("1x100000x160 type=f64 range=column config=blocked:panel_width=32,panels=1,ahead=0");
-  const Plan plan(device(), request.problem, request.options);
+  const Plan plan =
+      plan_of("1x100000x160 type=f64 range=column config=blocked:panel_width=32,panels=1,ahead=0");
   expect_contract(plan, {family_input(plan.problem(), {Family::kDense, 0, 1})});
 }
 

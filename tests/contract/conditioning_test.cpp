@@ -45,6 +45,7 @@ TEST(Conditioning, LeavesOnePassHoweverManyColumnsDependOnOthers) {
         changed(twice_each(problem), "with zero columns",
                 [](int64_t, int64_t j, double x) { return j % 5 == 0 ? 0 : x; })})
     EXPECT_EQ(passes_for(plan, a), (Passes{2, 0})) << a.name;
+  EXPECT_EQ(passes_for(plan, with_speck(singular_pattern(problem))), (Passes{0, 3}));
 }
 
 TEST(Conditioning, TakesAsManyRoundsInFp64AsThePanelNeeds) {

@@ -219,7 +219,7 @@ Matrix singular_pattern(const Problem& problem) {
 }
 
 Matrix with_speck(Matrix a) {
-  a(0, 5) = 0x1p-100;
+  a(0, 4) = 0x1p-100;  // Tests scale the odd columns down, where it would underflow.
   a.name += " and a speck";
   return a;
 }

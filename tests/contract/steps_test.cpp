@@ -40,8 +40,11 @@ TEST(Steps, KeepTheRowLimitInEveryType) {
     if (!can_run(text)) continue;
     const PlanRequest request = parse_request(text);
     Job job(request.problem);
-    job.set_input(0, with_step(request.problem, octaves < 20 ? 45 : 82, octaves));
-    EXPECT_EQ(job.run(request.options).failure(), "") << text;
+    // Unguarded, only the last of these misses the limit in every plan.
+    for (const int heavy : octaves < 20 ? std::vector{45} : std::vector{56, 82}) {
+      job.set_input(0, with_step(request.problem, heavy, octaves));
+      EXPECT_EQ(job.run(request.options).failure(), "") << text << ", " << heavy;
+    }
     if (request.options.range == Range::kFull) continue;
     EXPECT_NE(job.run({.config = request.options.config, .range = Range::kColumn}).failure(), "") << text;
   }

@@ -56,14 +56,17 @@ TEST(Tsqr, KeepsTheContractInABatchWithOtherPanels) {
     const Matrix stubborn = stubborn_input(problem);
     const bool is_single = problem.scalar == Scalar::kF32;
     const int reach = is_single ? 120 : 1000;
-    expect_contract(plan,
-                    {stubborn, with_repeats(problem, 2), with_repeats(problem, kStubborn, Family::kGraded),
-                     with_repeats(problem, kStubborn, Family::kStepped),
-                     changed(stubborn, "ones", [](int64_t, int64_t, double) { return 1; }),
-                     changed(stubborn, "extreme columns", [&](int64_t, int64_t j, double x) {
-                       return std::ldexp(
-                           x, (j % 2 == 0 ? reach : -reach) - (is_single ? 0 : kUnconditionedOctaves));
-                     })});
+    std::vector inputs = {stubborn, changed(stubborn, "extreme columns", [&](int64_t, int64_t j, double x) {
+                            return std::ldexp(
+                                x, (j % 2 == 0 ? reach : -reach) - (is_single ? 0 : kUnconditionedOctaves));
+                          })};
+    for (const Matrix& a : {with_repeats(problem, 2), with_repeats(problem, kStubborn, Family::kGraded),
+                            with_repeats(problem, kStubborn, Family::kStepped),
+                            changed(stubborn, "ones", [](int64_t, int64_t, double) { return 1; })}) {
+      inputs.push_back(a);
+      if (!is_single) inputs.push_back(unconditioned(a));
+    }
+    expect_contract(plan, inputs);
   });
 }
 
