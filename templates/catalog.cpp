@@ -23,9 +23,9 @@ constexpr int64_t kLargestTypicalBatch = 4096;
 constexpr int64_t kMostTypicalElements = int64_t{1} << 30;
 
 const std::vector<Template>& all_templates() {
-  static const std::vector<Template> templates = {registers_template(), thin_template(),   strip_template(),
-                                                  wide_template(),      narrow_template(), blocked_template(),
-                                                  general_template()};
+  static const std::vector<Template> templates = {registers_template(), thin_template(),   flat_template(),
+                                                  strip_template(),     wide_template(),   narrow_template(),
+                                                  blocked_template(),   general_template()};
   return templates;
 }
 
@@ -73,7 +73,7 @@ bool adds_only_options(const Config& partial, Config config) {
 std::vector<Config> offered_configs(const Problem& problem, const Gpu& gpu, const Config& partial) {
   std::vector<Config> configs;
   for (const Template& entry : all_templates()) {
-    if (partial.name.empty() ? entry.is_untried : &entry != &find_template(partial.name)) continue;
+    if (!partial.name.empty() && &entry != &find_template(partial.name)) continue;
     if (!is_meant_for(entry, problem)) continue;
     if (problem.size_class && !entry.has_size_classes) continue;
     const std::vector<Config> own = entry.configs(largest_of_class(configured_part(problem)), gpu);

@@ -30,7 +30,7 @@ Storage packed_like(const Storage& storage, int64_t rows, int64_t columns) {
 }  // namespace
 
 int64_t class_size(int64_t size) {
-  const int64_t power = power_of_two_from(std::max<int64_t>(size, 4));
+  const int64_t power = power_of_two_from(size);
   return power >= 16 && size <= power / 4 * 3 ? power / 4 * 3 : power;
 }
 

@@ -10,7 +10,7 @@
 
 namespace qrjit::templates {
 
-// The least of 4, 8, 12, 16, 24, 32, 48, ... that is at least `size`.
+// The least of 1, 2, 4, 8, 12, 16, 24, 32, 48, ... that is at least `size`.
 int64_t class_size(int64_t size);
 // Batch sizes that round to the same one get the same choices.
 int64_t class_batch(int64_t batch);

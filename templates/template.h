@@ -30,12 +30,11 @@ struct Template {
   std::optional<Config> twin;
   // The twin of a geqrf instead, where it is quicker even with one matrix at a time.
   std::optional<Config> single_twin;
-  // It has not run on a GPU, so only a configuration that names it gets it.
-  bool is_untried = false;
 };
 
 Template registers_template();
 Template thin_template();
+Template flat_template();
 Template strip_template();
 Template wide_template();
 Template narrow_template();

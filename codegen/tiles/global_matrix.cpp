@@ -113,6 +113,13 @@ void store_runs(const GlobalMatrix& to, const Tile& tile, int run) {
   store_runs(to, tile, tile.layout().origin(tile.kernel()), run);
 }
 
+void store_widest(const GlobalMatrix& to, const Tile& tile) {
+  const int run = tile.layout().run(to.contiguous_axis);
+  if (run == 1) return store(to, tile);
+  tile.kernel().if_else(
+      has_runs(to, run), [&] { store_runs(to, tile, run); }, [&] { store(to, tile); });
+}
+
 void store(const GlobalMatrix& to, const Tile& tile, const std::optional<Tile>& mask) {
   const Values entries = tile.to(to.start.element()).entries();
   for_runs(to, tile.layout(), 1, [&](int i, const Pointer& entry, const Value& is_inside) {

@@ -32,6 +32,8 @@ void store(const GlobalMatrix& to, const Tile& tile, const std::optional<Tile>& 
 // to its size, and lie wholly inside the matrix or outside it.
 Tile load_runs(const GlobalMatrix& from, const Layout& layout, int run);
 void store_runs(const GlobalMatrix& to, const Tile& tile, int run);
+// With the layout's runs where a thread finds that it can, and otherwise an entry at a time.
+void store_widest(const GlobalMatrix& to, const Tile& tile);
 // The same accesses as a copy that finishes as copy_async() does. `thread` is the thread's number, which may
 // be pinned(), and `policy` is from cache_policy().
 void copy_runs_async(const StoredTile& to, const GlobalMatrix& from, int threads, int run,

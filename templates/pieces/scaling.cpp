@@ -39,6 +39,12 @@ Value size_key(const Value& x) {
   return words.size() == 1 ? high : high | (words[0] != 0).to(Type::kI32);
 }
 
+Value largest_key(const Values& values) {
+  Values keys;
+  for (const Value& value : values) keys.push_back(size_key(value));
+  return reduce(keys, max);
+}
+
 Value from_size_key(const Value& key, Type type) {
   return (key.to(integer_like(type)) << (8 * size_bytes(type) - 32)).bits_as(type);
 }

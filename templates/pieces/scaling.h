@@ -27,6 +27,7 @@ Value largest_magnitude(const Values& values);
 // A 32-bit integer that grows with |x| and is zero only for zero. It keeps x's exponent, and NaN is the
 // largest.
 Value size_key(const Value& x);
+Value largest_key(const Values& values);
 // A number of `type` with the key's exponent.
 Value from_size_key(const Value& key, Type type);
 

@@ -2,21 +2,22 @@
 //
 // A crew holds one matrix in registers, each lane every `lanes`-th row. A column step is one sum over the
 // crew, which gives the column's products with itself and the later ones, and hands out the pivot row. A crew
-// within a warp needs no barrier. Sizes are arguments.
+// within a warp needs no barrier. Q is formed over the reflectors, by the same steps backwards.
 #pragma once
 
-#include "templates/signature.h"
+#include "templates/pieces/crew_batch.h"
 
 namespace qrjit::templates {
 
 struct ThinGeometry {
   static constexpr int kMaxColumns = 8;
+  static constexpr int kMaxLanes = 512;
+  static constexpr int kMaxHeldWords = 64;
 
   ThinGeometry(const Problem& problem, const Config& config);
 
   // A crew of several warps has its block to itself.
   int threads() const { return lanes > 32 ? lanes : 128; }
-  int crews() const { return threads() / lanes; }
   int held_words() const { return rows_per_lane * columns * size_bytes(element) / 4; }
   int sum_bytes() const { return 2 * kMaxColumns * size_bytes(element); }
 
@@ -24,16 +25,9 @@ struct ThinGeometry {
   int lanes;
   int rows_per_lane;
   int columns;
+  bool has_far_rows = false;  // See far_rows.h. Such a kernel forms no Q.
 };
 
-struct ThinParameters {
-  ThinParameters(Signature signature, const Problem& problem, int64_t first_matrix, int64_t count);
-
-  Value batch, m, n;
-  MatrixBatch a, h;
-  BatchStart tau;
-};
-
-void factor_thin(Kernel& k, const ThinGeometry& geometry, const ThinParameters& parameters);
+void factor_thin(Kernel& k, const Problem& problem, const ThinGeometry& geometry, const CrewMatrices& mine);
 
 }  // namespace qrjit::templates

@@ -5,6 +5,7 @@
 
 #include "codegen/groups/crew.h"
 #include "templates/pieces/matrix_view.h"
+#include "templates/size_class.h"
 #include "templates/template.h"
 #include "templates/thin/kernel.h"
 
@@ -13,76 +14,71 @@ namespace {
 
 // The registers template is for shorter columns.
 constexpr int64_t kMinRows = 33;
-constexpr int kMaxLanes = 512;
-constexpr int kMaxHeldWords = 64;
+constexpr int64_t kMaxRows = int64_t{1} << 26;
+// With more, the blocked template needs fewer passes over memory.
+constexpr int kMaxFarColumns = 4;
+// Where a crew could be larger.
 constexpr int kMaxRowsPerLane = 16;
 constexpr int kMaxConfigs = 3;
-constexpr int64_t kMatricesPerLaunch = int64_t{1} << 30;
 
 // A lane's first row must be able to be any pivot's.
 std::vector<Config> configs(const Problem& problem, const Gpu& /*gpu*/) {
   if (problem.operation != Operation::kGeqrf || problem.n > ThinGeometry::kMaxColumns ||
-      problem.m < kMinRows || problem.m > int64_t{kMaxLanes} * kMaxRowsPerLane) {
+      problem.m < kMinRows || problem.m > kMaxRows) {
     return {};
   }
   std::vector<Config> configs;
-  for (int lanes = ThinGeometry::kMaxColumns; lanes <= kMaxLanes && lanes < problem.m; lanes *= 2) {
+  for (int lanes = ThinGeometry::kMaxColumns; lanes <= ThinGeometry::kMaxLanes && lanes < problem.m;
+       lanes *= 2) {
     const Config config{"thin", {{"lanes", lanes}}};
     const ThinGeometry geometry(problem, config);
-    if (geometry.held_words() <= kMaxHeldWords && geometry.rows_per_lane <= kMaxRowsPerLane &&
-        configs.size() < kMaxConfigs)
-      configs.push_back(config);
+    const bool suits = lanes == ThinGeometry::kMaxLanes
+                           ? !geometry.has_far_rows || problem.n <= kMaxFarColumns
+                           : !geometry.has_far_rows && geometry.rows_per_lane <= kMaxRowsPerLane;
+    if (suits && configs.size() < kMaxConfigs) configs.push_back(config);
   }
   return configs;
 }
 
-// The chain of steps, the warps' instructions and memory, counted from the code and not fitted.
+// A lane's work sets the time of a few matrices, and all the warps' work or memory that of many. The
+// constants are fitted to an H100.
 double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
-  constexpr double kMicrosecondsPerInstruction = 0.00018;  // Of any of an SM's warps.
-  constexpr double kBytesPerMicrosecond = 2.7e6;
   const ThinGeometry geometry(problem, config);
-  const double words = size_bytes(geometry.element) / 4.0;
   const double n = geometry.columns;
-  const double instructions = geometry.held_words() * (12 + 1.5 * n) + words * n * (80 + 10 * n);
-  const auto blocks = static_cast<double>(ceil_div(problem.batch, geometry.crews()));
-  const double arithmetic =
-      std::ceil(blocks / gpu.sm_count) * geometry.threads() / 32 * instructions * kMicrosecondsPerInstruction;
-  const double memory =
-      8 * words * static_cast<double>(problem.batch * problem.m * problem.n) / kBytesPerMicrosecond;
-  return 3.5 + (geometry.lanes > 32 ? 0.4 : 0.3) * n * words + std::hypot(arithmetic, memory);
+  const double words = n * size_bytes(geometry.element) / 4;  // Of a row.
+  const double rows = static_cast<double>(problem.m) / geometry.lanes;
+  // A read and a write count as one pass.
+  const double passes = geometry.has_far_rows ? (n + 3) / 2 : 1;
+  const double work = words * (rows * (geometry.has_far_rows ? passes : 1 + 0.14 * n) + 4);
+  const auto blocks = static_cast<double>(ceil_div(problem.batch, geometry.threads() / geometry.lanes));
+  const double arithmetic = std::ceil(blocks / gpu.sm_count) * geometry.threads() * work * 1e-4;
+  const double memory = passes * 8 * words * static_cast<double>(problem.batch * problem.m) / 3.2e6;
+  return 2.3 + 0.13 * words + 0.009 * work + std::hypot(arithmetic, memory);
 }
 
 Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
   const ThinGeometry geometry(problem, config);
   Problem named = problem;
   named.full_range = false;
-  Schedule schedule;
-  schedule.kernels.push_back(
+  return crew_schedule(
+      problem,
       {.name = kernel_name("thin", named, Sizes::kAny) + "_l" + std::to_string(geometry.lanes) + "_" +
-               std::to_string(geometry.rows_per_lane) + "x" + std::to_string(geometry.columns),
+               std::to_string(geometry.rows_per_lane) + "x" + std::to_string(geometry.columns) +
+               (geometry.has_far_rows ? "_far" : ""),
        .isa = gpu.isa,
        .threads = geometry.threads(),
-       .smem_bytes = geometry.lanes > 32 ? Crew::smem_bytes(geometry.lanes, geometry.sum_bytes()) : 0,
-       .body = [=](Kernel& k) { factor_thin(k, geometry, ThinParameters(Signature(k), problem, 0, 0)); }});
-  for (int64_t first = 0; first < problem.batch; first += kMatricesPerLaunch) {
-    const int64_t count = std::min(kMatricesPerLaunch, problem.batch - first);
-    Launch& launch = schedule.launches.emplace_back(
-        Launch{.blocks = static_cast<uint32_t>(ceil_div(count, geometry.crews())),
-               .overlaps_previous = has_clusters(gpu.isa)});
-    [[maybe_unused]] const ThinParameters parameters(Signature(launch.arguments), problem, first, count);
-  }
-  return schedule;
+       .smem_bytes = geometry.lanes > 32 ? Crew::smem_bytes(geometry.lanes, geometry.sum_bytes()) : 0},
+      geometry.lanes, [=](Kernel& k, const CrewMatrices& mine) { factor_thin(k, problem, geometry, mine); });
+}
+
+std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
+  if (problem.mode == QrMode::kComplete) return std::nullopt;
+  if (problem.mode != QrMode::kR && ThinGeometry(problem, config).has_far_rows) return std::nullopt;
+  return schedule(problem, gpu, config);
 }
 
 }  // namespace
 
-Template thin_template() {
-  return {.name = "thin",
-          .configs = configs,
-          .estimate_microseconds = estimate,
-          .schedule = schedule,
-          .has_size_classes = true,
-          .is_untried = true};
-}
+Template thin_template() { return {"thin", configs, estimate, schedule, qr_schedule, true}; }
 
 }  // namespace qrjit::templates

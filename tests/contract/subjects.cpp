@@ -19,9 +19,11 @@ namespace qrjit::contract {
 namespace {
 
 // Ragged edges, whole tiles, several panels, wide and tall; few matrices and many.
-constexpr const char* kSimulatorShapes = "5x7 3x32 2x40x9 5x150x7 3x19x45 2x70 1x131x67 1x300x36 1x1030x11";
+constexpr const char* kSimulatorShapes =
+    "5x7 3x32 2x40x9 5x150x7 5x7x50 3x19x45 2x70 1x131x67 1x300x36 1x1030x11";
 constexpr const char* kGpuShapes =
-    "300x7 20x32 5x90x20 99x300x6 1000x70 40x176 200x100x170 3x512 1x1030 2x5000x70 1x40000x33";
+    "300x7 20x32 5x90x20 99x300x6 99x6x300 3x9000x4 1000x70 40x176 200x100x170 3x512 1x1030 2x5000x70 "
+    "1x40000x33";
 
 bool is_default_kind(const PlanRequest& request) {
   return request.problem.scalar == Scalar::kF32 && request.options.range == Range::kDefault &&
