@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kFewMatrices = 32;
 constexpr int64_t kTiny = 32;
 constexpr int64_t kLargestCoarse = 256;
+// But a geqrf of so few long rows or columns would then be slower than cuBLAS's.
+constexpr int64_t kThin = 2;
 
 // The first and the last size of each class, up to `bound`.
 std::set<int64_t> class_ends(int64_t bound) {
@@ -25,9 +27,11 @@ std::set<int64_t> class_ends(int64_t bound) {
 }  // namespace
 
 templates::SizeClass usual_class(const templates::Problem& problem) {
-  const int64_t smallest = std::max(problem.m, problem.n) <= kTiny ? kTiny / 2 : kTiny;
+  const bool is_tiny = std::max(problem.m, problem.n) <= kTiny;
   const auto bound = [&](int64_t size) {
     if (problem.batch > kFewMatrices || size > kLargestCoarse) return templates::class_size(size);
+    if (!is_tiny && size <= kThin && problem.operation == templates::Operation::kGeqrf) return kThin;
+    const int64_t smallest = is_tiny ? kTiny / 2 : kTiny;
     return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max(size, smallest))));
   };
   return {bound(problem.m), bound(problem.n)};

@@ -16,6 +16,12 @@ namespace {
 // Of the smallest FP32 number.
 constexpr double kLeastSquare = 0x1p-298;
 
+// Short sums have smaller rounding errors, which can be magnified more. With up to 64 rows in a warp, a panel
+// at 16 times the usual growth is still more accurate than the column loop would make it.
+double growth_weight(const StripGeometry& geometry) {
+  return geometry.slots * kTileRows <= 64 ? 1.0 / 16 : 1;
+}
+
 int top_bytes(int width) { return 4 * width * width; }
 int tile_bytes(int width) { return 4 * width * kTileRows; }
 
@@ -47,7 +53,7 @@ class GramPanel {
       const Elimination::Verdict verdict = elimination.run(
           {.gram = [&](const Layout& layout) { return gram(squares, first_idle, layout); },
            .top = [&](const Layout& layout) { return load(squares.top, layout).to(Type::kF64); },
-           .square = square});
+           .square = square * growth_weight(geometry_)});
       succeeds.set((verdict.first_failure == width_) & !verdict.may_lack_a_tail);
     });
     // After a vote, ptxas knows that the warp stays together.

@@ -34,13 +34,14 @@ Matrix with_cancellation(const Problem& problem, int octaves) {
 
 TEST(Fallbacks, GramPanelsKeepTheContractHoweverMuchCancels) {
   const auto requests = parse(
-      {"7x150x40 config=strip:gram=1,panel_width=32,team=1,warps=4",
-       "7x300x36 config=strip:gram=1,panel_width=16,team=2,warps=4",
-       "7x150x30 config=blocked:panel_width=32,team=18", "7x150x72 config=blocked:panel_width=64,team=18",
-       "7x150x72 config=wide:team=2", "7x150x40 type=f64 config=blocked:panel_width=32,team=18"});
+      {"8x150x40 config=strip:gram=1,panel_width=32,team=1,warps=4",
+       "8x400x40 config=strip:gram=1,panel_width=32,team=1,warps=4",
+       "8x300x36 config=strip:gram=1,panel_width=16,team=2,warps=4",
+       "8x150x30 config=blocked:panel_width=32,team=18", "8x150x72 config=blocked:panel_width=64,team=18",
+       "8x150x72 config=wide:team=2", "8x150x40 type=f64 config=blocked:panel_width=32,team=18"});
   for_each_plan(requests, [](const Plan& plan, size_t) {
     std::vector<Matrix> inputs;
-    for (const int octaves : {0, 1, 10, 11, 13, 20, 60})
+    for (const int octaves : {0, 1, 10, 11, 13, 14, 20, 60})
       inputs.push_back(with_cancellation(plan.problem(), octaves));
     expect_contract(plan, inputs);
   });
