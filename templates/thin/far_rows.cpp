@@ -11,8 +11,8 @@ Values current(const std::vector<Variable>& variables) {
 
 }  // namespace
 
-Columns load_columns(const GlobalMatrix& a, const Layout& layout, int count) {
-  Columns columns;
+ColumnTiles load_columns(const GlobalMatrix& a, const Layout& layout, int count) {
+  ColumnTiles columns;
   for (int c = 0; c < count; ++c) columns.push_back(load(a.from(0, c), layout));
   return columns;
 }
@@ -20,10 +20,10 @@ Columns load_columns(const GlobalMatrix& a, const Layout& layout, int count) {
 FarRows::FarRows(const GlobalMatrix& a, Layout layout, int columns)
     : a_(a), layout_(std::move(layout)), columns_(columns) {}
 
-void FarRows::pass(const std::function<void(const Value&, const Columns&)>& body) const {
+void FarRows::pass(const std::function<void(const Value&, const ColumnTiles&)>& body) const {
   const int height = layout_.size(kRows);
   a_.start.kernel().loop(height, a_.size[kRows], height, [&](const Value& first) {
-    Columns columns = load_columns(a_.from(first, 0), layout_, columns_);
+    ColumnTiles columns = load_columns(a_.from(first, 0), layout_, columns_);
     for (const Step& step : steps_) step(columns);
     body(first, columns);
   });
@@ -31,7 +31,7 @@ void FarRows::pass(const std::function<void(const Value&, const Columns&)>& body
 
 Values FarRows::largest(const Values& own, const Terms& terms) const {
   const std::vector<Variable> most(own.begin(), own.end());
-  pass([&](const Value&, const Columns& columns) {
+  pass([&](const Value&, const ColumnTiles& columns) {
     const Values found = terms(columns);
     for (size_t i = 0; i < most.size(); ++i) most[i].set(max(*most[i], found[i]));
   });
@@ -43,7 +43,7 @@ Values FarRows::sums(const Values& own, const Terms& terms) const {
   const std::vector<Variable> totals(own.begin(), own.end());
   std::vector<Variable> excess;
   for (const Value& x : own) excess.emplace_back(x.kernel().constant(x.type(), 0));
-  pass([&](const Value&, const Columns& columns) {
+  pass([&](const Value&, const ColumnTiles& columns) {
     const Values found = terms(columns);
     for (size_t i = 0; i < totals.size(); ++i) {
       const Value before = *totals[i];
@@ -56,7 +56,7 @@ Values FarRows::sums(const Values& own, const Terms& terms) const {
 }
 
 void FarRows::write(const GlobalMatrix& h) const {
-  pass([&](const Value& first, const Columns& columns) {
+  pass([&](const Value& first, const ColumnTiles& columns) {
     for (int c = 0; c < columns_; ++c) store(h.from(first, c), columns[c]);
   });
 }

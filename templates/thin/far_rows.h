@@ -6,16 +6,16 @@
 namespace qrjit::templates {
 
 // Some rows of a thin matrix, as a tile for each column.
-using Columns = std::vector<Tile>;
+using ColumnTiles = std::vector<Tile>;
 
-Columns load_columns(const GlobalMatrix& a, const Layout& layout, int count);
+ColumnTiles load_columns(const GlobalMatrix& a, const Layout& layout, int count);
 
 // The rows below those that a crew holds. They are written once, at the end. Until then each pass reads them
 // from A again, and repeats on them the steps so far.
 class FarRows {
  public:
-  using Step = std::function<void(Columns&)>;
-  using Terms = std::function<Values(const Columns&)>;
+  using Step = std::function<void(ColumnTiles&)>;
+  using Terms = std::function<Values(const ColumnTiles&)>;
 
   // `layout` is that of one column of the held rows.
   FarRows(const GlobalMatrix& a, Layout layout, int columns);
@@ -29,7 +29,7 @@ class FarRows {
   void write(const GlobalMatrix& h) const;
 
  private:
-  void pass(const std::function<void(const Value& first_row, const Columns&)>& body) const;
+  void pass(const std::function<void(const Value& first_row, const ColumnTiles&)>& body) const;
 
   GlobalMatrix a_;
   Layout layout_;

@@ -18,14 +18,14 @@ Tile minus_multiple(const Tile& column, const Tile& u, const Value& multiple) {
   return map([&](const Value& x, const Value& y) { return fma(x, -multiple, y); }, u, column);
 }
 
-Values largest_keys(const Columns& columns) {
+Values largest_keys(const ColumnTiles& columns) {
   Values largest;
   for (const Tile& column : columns) largest.push_back(largest_key(column.entries()));
   return largest;
 }
 
 // A lane's part of the products of `tail` with the columns from j on. The first has the tail's marker.
-Values products(const Tile& tail, const Columns& columns, int j) {
+Values products(const Tile& tail, const ColumnTiles& columns, int j) {
   Values terms;
   for (size_t c = j; c < columns.size(); ++c) terms.push_back(lane_dot(tail, columns[c]));
   const Value marker = tail.kernel().constant(tail.type(), Reflector::tail_marker(tail.type()));
@@ -80,13 +80,13 @@ class Factorisation {
 
  private:
   void scale_far(int c, const Value& factor) {
-    if (far_) far_->then([=](Columns& far) { far[c] = far[c] * factor; });
+    if (far_) far_->then([=](ColumnTiles& far) { far[c] = far[c] * factor; });
   }
 
   // The products of column j's tail with the columns from j on, and then their entries in row j.
   Values sums(int j) const {
     Values terms = products(where(row_ > j, columns_[j], 0), columns_, j);
-    if (far_) terms = far_->sums(terms, [&](const Columns& far) { return products(far[j], far, j); });
+    if (far_) terms = far_->sums(terms, [&](const ColumnTiles& far) { return products(far[j], far, j); });
     for (size_t c = j; c < columns_.size(); ++c)
       terms.push_back(where(crew_.lane() == j, columns_[c].entries()[0], -0.0));
     return crew_.reduce(terms, std::plus<>());
@@ -96,7 +96,7 @@ class Factorisation {
   Values boosted_sums(int j, const ColumnRecord& record) {
     const TileVariable column(columns_[j]);
     const Variable boost(k_.constant(element_, 1));
-    if (far_) far_->then([=](Columns& far) { far[j] = far[j] * *boost; });
+    if (far_) far_->then([=](ColumnTiles& far) { far[j] = far[j] * *boost; });
     Values found;
     k_.repeat([&] {
       columns_[j] = *column;
@@ -126,7 +126,8 @@ class Factorisation {
     for (size_t i = 1; i < count; ++i) {
       const Value multiple = reflector.coefficient(totals[count + i], totals[i]);
       columns_[j + i] = minus_multiple(columns_[j + i], u, multiple);
-      if (far_) far_->then([=](Columns& far) { far[j + i] = minus_multiple(far[j + i], far[j], multiple); });
+      if (far_)
+        far_->then([=](ColumnTiles& far) { far[j + i] = minus_multiple(far[j + i], far[j], multiple); });
     }
     const Tile r = where(row_ == j, record.diagonal(held.entries()[0]), held) * scales_[j].inverse;
     columns_[j] = where(row_ > j, held * record.tail_factor(), r);
@@ -152,7 +153,7 @@ class Factorisation {
   Crew crew_;
   Layout layout_;  // Of one column.
   Tile row_;
-  Columns columns_;
+  ColumnTiles columns_;
   std::vector<ColumnScale> scales_;
   std::optional<FarRows> far_;
 };

@@ -52,7 +52,10 @@ double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
   const double work = words * (rows * (geometry.has_far_rows ? passes : 1 + 0.14 * n) + 4);
   const auto blocks = static_cast<double>(ceil_div(problem.batch, geometry.threads() / geometry.lanes));
   const double arithmetic = std::ceil(blocks / gpu.sm_count) * geometry.threads() * work * 1e-4;
-  const double memory = passes * 8 * words * static_cast<double>(problem.batch * problem.m) / 3.2e6;
+  const double bytes = 4 * words * static_cast<double>(problem.m);
+  const bool is_cached = bytes * static_cast<double>(std::min<int64_t>(problem.batch, gpu.sm_count)) <
+                         0.6 * static_cast<double>(gpu.l2_bytes);
+  const double memory = (is_cached ? 1 : passes) * 2 * bytes * static_cast<double>(problem.batch) / 3.2e6;
   return 2.3 + 0.13 * words + 0.009 * work + std::hypot(arithmetic, memory);
 }
 

@@ -58,6 +58,15 @@ TEST(List, TakesMixedShapesAndOperations) {
       .run_and_check();
 }
 
+TEST(List, TakesAFewLongRowsOrColumns) {
+  List({{40, "1x200x2"},
+        {40, "1x200x3 op=qr"},
+        {40, "1x200x2 op=qr mode=r"},
+        {40, "1x3x90"},
+        {40, "1x2x90 op=qr"}})
+      .run_and_check();
+}
+
 TEST(List, SomeItemsMayHaveNoStatus) {
   List list({{3, "1x8x3 op=lstsq"}});
   for (const int item : {0, 2})
