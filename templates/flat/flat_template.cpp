@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "templates/flat/kernel.h"
-#include "templates/pieces/matrix_view.h"
 #include "templates/template.h"
 
 namespace qrjit::templates {
@@ -43,15 +42,13 @@ double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
 
 Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
   const FlatGeometry geometry(problem, config);
-  Problem named = problem;
-  named.full_range = false;
   return crew_schedule(
-      problem,
-      {.name = kernel_name("flat", named, Sizes::kAny) + "_l" + std::to_string(geometry.lanes) + "_" +
-               std::to_string(geometry.rows) + "x" + std::to_string(geometry.columns_per_turn),
-       .isa = gpu.isa,
-       .threads = FlatGeometry::kThreads},
-      geometry.lanes, [=](Kernel& k, const CrewMatrices& mine) { factor_flat(k, geometry, mine); });
+      problem, gpu.isa,
+      {.template_name = "flat",
+       .variant = std::to_string(geometry.rows) + "x" + std::to_string(geometry.columns_per_turn),
+       .lanes = geometry.lanes,
+       .threads = FlatGeometry::kThreads,
+       .body = [=](Kernel& k, const CrewMatrices& mine) { factor_flat(k, geometry, mine); }});
 }
 
 }  // namespace

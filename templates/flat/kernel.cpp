@@ -10,8 +10,6 @@
 namespace qrjit::templates {
 namespace {
 
-// A column's largest entry is put at 2 to this power, so that the products of light rows stay normal.
-constexpr int kExponent = 16;
 constexpr int kBytesPerTurn = 64;
 
 Values column_of(const Tile& tile, int offset) {
@@ -72,7 +70,7 @@ class Reflectors {
 
   // Returns the factor that undoes the scaling. The last row's reflector has no tail.
   Value scale_and_reflect(Values& column) const {
-    const ColumnScale scale(from_size_key(largest_key(column), column[0].type()), kExponent);
+    const ColumnScale scale(from_size_key(largest_key(column), column[0].type()), kCrewExponent);
     for (Value& x : column) x = x * scale.factor;
     for (size_t j = 0; j < std::min(made_.size(), column.size() - 1); ++j) {
       const Values& v = made_[j].h;

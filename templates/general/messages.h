@@ -1,6 +1,6 @@
 #pragma once
 
-#include "templates/general/variables.h"
+#include "templates/pieces/variables.h"
 
 // Values that pass between resident blocks as tagged words (codegen/primitives/memory.h), `stride` apart.
 namespace qrjit::templates::general {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/tiles/strided.h"
-#include "templates/general/variables.h"
+#include "templates/pieces/variables.h"
 #include "templates/signature.h"
 
 namespace qrjit::templates::general {

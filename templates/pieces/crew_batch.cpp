@@ -1,6 +1,7 @@
 #include "templates/pieces/crew_batch.h"
 
 #include "codegen/primitives/overlap.h"
+#include "templates/pieces/matrix_view.h"
 
 namespace qrjit::templates {
 namespace {
@@ -41,23 +42,28 @@ void CrewMatrices::store_tau(const Value& is_writer, int j, const Value& value) 
   store_if(is_writer & (j < min(a.size[kRows], a.size[kColumns])), taus.value() + j, {value});
 }
 
-Schedule crew_schedule(const Problem& problem, KernelSource kernel, int lanes,
-                       const std::function<void(Kernel&, const CrewMatrices&)>& body) {
-  const int crews = kernel.threads / lanes;
-  kernel.body = [=](Kernel& k) {
+Schedule crew_schedule(const Problem& problem, Isa isa, const CrewKernel& kernel) {
+  const int crews = kernel.threads / kernel.lanes;
+  const auto body = [=](Kernel& k) {
     const Parameters parameters(Signature(k), problem, 0, 0);
-    if (has_clusters(k.isa())) wait_for_previous_kernel(k);
-    body(k, parameters.of(crews > 1 ? k.block() * crews + k.thread() / lanes : k.block()));
+    if (has_clusters(isa)) wait_for_previous_kernel(k);
+    kernel.body(k, parameters.of(crews > 1 ? k.block() * crews + k.thread() / kernel.lanes : k.block()));
   };
+  Problem named = problem;
+  named.full_range = false;
   Schedule schedule;
+  schedule.kernels.push_back({.name = kernel_name(kernel.template_name, named, Sizes::kAny) + "_l" +
+                                      std::to_string(kernel.lanes) + "_" + kernel.variant,
+                              .isa = isa,
+                              .threads = kernel.threads,
+                              .smem_bytes = kernel.smem_bytes,
+                              .body = body});
   for (int64_t first = 0; first < problem.batch; first += kMatricesPerLaunch) {
     const int64_t count = std::min(kMatricesPerLaunch, problem.batch - first);
-    Launch& launch =
-        schedule.launches.emplace_back(Launch{.blocks = static_cast<uint32_t>(ceil_div(count, crews)),
-                                              .overlaps_previous = has_clusters(kernel.isa)});
+    Launch& launch = schedule.launches.emplace_back(Launch{
+        .blocks = static_cast<uint32_t>(ceil_div(count, crews)), .overlaps_previous = has_clusters(isa)});
     [[maybe_unused]] const Parameters parameters(Signature(launch.arguments), problem, first, count);
   }
-  schedule.kernels.push_back(std::move(kernel));
   return schedule;
 }
 

@@ -7,6 +7,9 @@
 // For kernels that give each matrix of a geqrf or a qr to one crew, and take its sizes as arguments.
 namespace qrjit::templates {
 
+// A column's largest entry is put at 2 to this power, so that the products of light rows stay normal.
+inline constexpr int kCrewExponent = 16;
+
 // A crew's own input and results. Beyond the batch they have no rows.
 struct CrewMatrices {
   void store_tau(const Value& is_writer, int j, const Value& value) const;
@@ -17,8 +20,16 @@ struct CrewMatrices {
   std::optional<Pointer> taus;
 };
 
-// One kernel that runs `body` in crews of `lanes`, and its launches. `kernel` lacks only its body.
-Schedule crew_schedule(const Problem& problem, KernelSource kernel, int lanes,
-                       const std::function<void(Kernel&, const CrewMatrices&)>& body);
+struct CrewKernel {
+  std::string template_name;
+  std::string variant;  // For its name: all that its code depends on, beside the problem and the lanes.
+  int lanes = 0;
+  int threads = 0;
+  int smem_bytes = 0;
+  std::function<void(Kernel&, const CrewMatrices&)> body;
+};
+
+// The kernel and its launches. It is the same in every range.
+Schedule crew_schedule(const Problem& problem, Isa isa, const CrewKernel& kernel);
 
 }  // namespace qrjit::templates

@@ -1,15 +1,8 @@
 #include "templates/thin/far_rows.h"
 
+#include "templates/pieces/variables.h"
+
 namespace qrjit::templates {
-namespace {
-
-Values current(const std::vector<Variable>& variables) {
-  Values values;
-  for (const Variable& variable : variables) values.push_back(*variable);
-  return values;
-}
-
-}  // namespace
 
 ColumnTiles load_columns(const GlobalMatrix& a, const Layout& layout, int count) {
   ColumnTiles columns;
@@ -30,29 +23,19 @@ void FarRows::pass(const std::function<void(const Value&, const ColumnTiles&)>& 
 }
 
 Values FarRows::largest(const Values& own, const Terms& terms) const {
-  const std::vector<Variable> most(own.begin(), own.end());
+  const Variables most(own);
   pass([&](const Value&, const ColumnTiles& columns) {
     const Values found = terms(columns);
-    for (size_t i = 0; i < most.size(); ++i) most[i].set(max(*most[i], found[i]));
+    for (int i = 0; i < std::ssize(found); ++i) most.set(i, {max(most.get(i, 1)[0], found[i])});
   });
-  return current(most);
+  return *most;
 }
 
-// Kahan's summation, since a thread may have thousands of terms of one sign.
+// A thread may have thousands of terms of one sign.
 Values FarRows::sums(const Values& own, const Terms& terms) const {
-  const std::vector<Variable> totals(own.begin(), own.end());
-  std::vector<Variable> excess;
-  for (const Value& x : own) excess.emplace_back(x.kernel().constant(x.type(), 0));
-  pass([&](const Value&, const ColumnTiles& columns) {
-    const Values found = terms(columns);
-    for (size_t i = 0; i < totals.size(); ++i) {
-      const Value before = *totals[i];
-      const Value term = found[i] - *excess[i];
-      totals[i].set(before + term);
-      excess[i].set((*totals[i] - before) - term);
-    }
-  });
-  return current(totals);
+  const CarriedSums totals(own, /*are_long=*/true);
+  pass([&](const Value&, const ColumnTiles& columns) { totals.add(terms(columns)); });
+  return *totals;
 }
 
 void FarRows::write(const GlobalMatrix& h) const {

@@ -9,9 +9,6 @@
 namespace qrjit::templates {
 namespace {
 
-// A column's largest entry is put at 2 to this power, so that the products of light rows stay normal.
-constexpr int kExponent = 16;
-
 Value lane_dot(const Tile& x, const Tile& y) { return reduce((x * y).entries(), std::plus<>()); }
 
 Tile minus_multiple(const Tile& column, const Tile& u, const Value& multiple) {
@@ -46,7 +43,7 @@ class Factorisation {
     Values largest = largest_keys(columns_);
     if (far_) largest = far_->largest(largest, largest_keys);
     for (const Value& its : crew_.reduce(largest, max))
-      scales_.emplace_back(from_size_key(its, element_), kExponent);
+      scales_.emplace_back(from_size_key(its, element_), kCrewExponent);
     for (int c = 0; c < geometry.columns; ++c) {
       columns_[c] = columns_[c] * scales_[c].factor;
       scale_far(c, scales_[c].factor);

@@ -4,8 +4,6 @@
 #include <cmath>
 
 #include "codegen/groups/crew.h"
-#include "templates/pieces/matrix_view.h"
-#include "templates/size_class.h"
 #include "templates/template.h"
 #include "templates/thin/kernel.h"
 
@@ -61,17 +59,15 @@ double estimate(const Problem& problem, const Gpu& gpu, const Config& config) {
 
 Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
   const ThinGeometry geometry(problem, config);
-  Problem named = problem;
-  named.full_range = false;
   return crew_schedule(
-      problem,
-      {.name = kernel_name("thin", named, Sizes::kAny) + "_l" + std::to_string(geometry.lanes) + "_" +
-               std::to_string(geometry.rows_per_lane) + "x" + std::to_string(geometry.columns) +
-               (geometry.has_far_rows ? "_far" : ""),
-       .isa = gpu.isa,
+      problem, gpu.isa,
+      {.template_name = "thin",
+       .variant = std::to_string(geometry.rows_per_lane) + "x" + std::to_string(geometry.columns) +
+                  (geometry.has_far_rows ? "_far" : ""),
+       .lanes = geometry.lanes,
        .threads = geometry.threads(),
-       .smem_bytes = geometry.lanes > 32 ? Crew::smem_bytes(geometry.lanes, geometry.sum_bytes()) : 0},
-      geometry.lanes, [=](Kernel& k, const CrewMatrices& mine) { factor_thin(k, problem, geometry, mine); });
+       .smem_bytes = geometry.lanes > 32 ? Crew::smem_bytes(geometry.lanes, geometry.sum_bytes()) : 0,
+       .body = [=](Kernel& k, const CrewMatrices& mine) { factor_thin(k, problem, geometry, mine); }});
 }
 
 std::optional<Schedule> qr_schedule(const Problem& problem, const Gpu& gpu, const Config& config) {

@@ -3,7 +3,7 @@
 #include "codegen/core/number.h"
 #include "templates/language.h"
 
-namespace qrjit::templates::general {
+namespace qrjit::templates {
 
 class Variables {
  public:
@@ -22,8 +22,13 @@ class Variables {
 // Running sums. Those that may be long carry their rounding errors along (Kahan).
 class CarriedSums {
  public:
+  CarriedSums(const Values& initial, bool are_long)
+      : sums_(initial),
+        excesses_(initial.at(0).kernel(), initial[0].type(), static_cast<int>(initial.size())),
+        are_long_(are_long) {}
+  // From zero.
   CarriedSums(Kernel& k, Type type, int count, bool are_long)
-      : sums_(k, type, count), excesses_(k, type, count), are_long_(are_long) {}
+      : CarriedSums(Values(count, k.constant(type, 0)), are_long) {}
 
   void add(const Values& terms) const;
   Values operator*() const { return *sums_; }
@@ -34,4 +39,4 @@ class CarriedSums {
   bool are_long_;
 };
 
-}  // namespace qrjit::templates::general
+}  // namespace qrjit::templates

@@ -1,6 +1,6 @@
-#include "templates/general/variables.h"
+#include "templates/pieces/variables.h"
 
-namespace qrjit::templates::general {
+namespace qrjit::templates {
 
 Values Variables::get(int first, int count) const {
   Values values;
@@ -22,4 +22,4 @@ void CarriedSums::add(const Values& terms) const {
   }
 }
 
-}  // namespace qrjit::templates::general
+}  // namespace qrjit::templates
