@@ -50,13 +50,12 @@ class Reflectors {
 
   static Reflector boosted(Values& column, size_t j, const ColumnRecord& record) {
     Kernel& k = column[0].kernel();
-    const Type type = column[0].type();
     const std::vector<Variable> rest(column.begin() + j, column.end());
     std::optional<Reflector> reflector;
     k.repeat([&] {
       for (size_t i = j; i < column.size(); ++i) column[i] = *rest[i - j];
       const Values tail(column.begin() + j + 1, column.end());
-      Value squares = where(any_nonzero(tail), k.constant(type, Reflector::tail_marker(type)), 0);
+      Value squares = Reflector::tail_marker(tail);
       for (const Value& x : tail) squares = fma(x, x, squares);
       reflector.emplace(column[j], squares);
       k.if_then(reflector->too_small(), [&] {

@@ -47,6 +47,11 @@ double Reflector::tail_marker(Type type) {
                             : std::numeric_limits<double>::denorm_min();
 }
 
+Value Reflector::tail_marker(const Values& tail) {
+  const Type type = tail.at(0).type();
+  return where(any_nonzero(tail), tail[0].kernel().constant(type, tail_marker(type)), 0);
+}
+
 Value any_nonzero(const Values& values) {
   Values bits;
   for (const Value& value : values) bits.push_back(value.bits_as(integer_like(value.type())));

@@ -36,6 +36,8 @@ class Reflector {
   // The smallest positive number. Added to x'x if x has any entry that is not zero, it makes "x'x is zero"
   // a fact about the entries and not about their squares.
   static double tail_marker(Type type);
+  // That, or zero, for a thread's entries of x.
+  static Value tail_marker(const Values& tail);
 
  private:
   Value beta_;

@@ -25,8 +25,7 @@ Values largest_keys(const ColumnTiles& columns) {
 Values products(const Tile& tail, const ColumnTiles& columns, int j) {
   Values terms;
   for (size_t c = j; c < columns.size(); ++c) terms.push_back(lane_dot(tail, columns[c]));
-  const Value marker = tail.kernel().constant(tail.type(), Reflector::tail_marker(tail.type()));
-  terms[0] = terms[0] + where(any_nonzero(tail.entries()), marker, 0);
+  terms[0] = terms[0] + Reflector::tail_marker(tail.entries());
   return terms;
 }
 
