@@ -31,7 +31,7 @@ Value warp_index(Kernel& k) { return k.warps() == 1 ? k.constant(Type::kI32, 0) 
 
 Value shuffle(const Value& x, const Value& lane, int width) { return shuffle_by("idx", x, lane, width); }
 Value shuffle_xor(const Value& x, int mask) { return shuffle_by("bfly", x, mask, 32); }
-Value uniform(const Value& x) { return shuffle(x, 0); }
+Value uniform(const Value& x) { return x.type() == Type::kBool ? any_lane(x) : shuffle(x, 0); }
 
 Value pinned(const Value& x) { return shuffle(x, lane_index(x.kernel())); }
 Pointer pinned(const Pointer& shared) { return {pinned(shared.address()), shared.element()}; }
@@ -39,6 +39,8 @@ Pointer pinned(const Pointer& shared) { return {pinned(shared.address()), shared
 Value any_lane(const Value& condition) {
   return condition.kernel().intrinsic("llvm.nvvm.vote.any.sync", {Type::kBool}, {kAllLanes, condition})[0];
 }
+
+Value is_elected_lane(Kernel& k) { return k.assembly("elect.sync _|$0, -1;", {Type::kBool}, {})[0]; }
 
 Value first_lane_with(const Value& condition, int none) {
   Kernel& k = condition.kernel();
@@ -48,8 +50,9 @@ Value first_lane_with(const Value& condition, int none) {
 
 void sync_warp(Kernel& k) { k.intrinsic("llvm.nvvm.bar.warp.sync", {}, {kAllLanes}); }
 
+// To ptxas, the barrier's result may differ between lanes.
 Value any_in_block(const Value& condition) {
-  return condition.kernel().assembly("bar.red.or.pred $0, 0, $1;", {Type::kBool}, {condition})[0];
+  return uniform(condition.kernel().assembly("bar.red.or.pred $0, 0, $1;", {Type::kBool}, {condition})[0]);
 }
 
 void sync_block(Kernel& k) {

@@ -289,21 +289,25 @@ void Elimination::factor_pivots(const Value& first, const std::optional<Choice>&
   }
   meeting_.sync();
 
-  // A row of U waits in the place of T's.
-  const Value is_later = c >= first + kStep;
-  for (int q = 0; q < kStep; ++q)
-    store_if(is_later, triangles_.address({first, c}, {q, 0}), {factors[kTransposedTop][q]});
-  Values in_r;
-  for (int q = 0; q < kStep; ++q) {
-    in_r.push_back(where(is_later, factors[kGram][q], factors[kTransposedTop][q]));
-    for (int p = q; p < kStep; ++p) {
-      in_r[q] = where(c == first + p, block_r[p][q], in_r[q]);
-      if (p > q) mine[q] = where(c == first + p, block_l[p][q], mine[q]);
+  // The branch is always taken. Without it, ptxas moves this arithmetic ahead of the barrier.
+  const Value own = pinned(c);
+  k_.if_then(own >= 0, [&] {
+    // A row of U waits in the place of T's.
+    const Value is_later = own >= first + kStep;
+    for (int q = 0; q < kStep; ++q)
+      store_if(is_later, triangles_.address({first, own}, {q, 0}), {factors[kTransposedTop][q]});
+    Values in_r;
+    for (int q = 0; q < kStep; ++q) {
+      in_r.push_back(where(is_later, factors[kGram][q], factors[kTransposedTop][q]));
+      for (int p = q; p < kStep; ++p) {
+        in_r[q] = where(own == first + p, block_r[p][q], in_r[q]);
+        if (p > q) mine[q] = where(own == first + p, block_l[p][q], mine[q]);
+      }
     }
-  }
-  in_triangles.store(in_r);
-  packed_.address({c, first}).store(mine);
-  store_if(c == 0, taus_ + first, taus);
+    in_triangles.store(in_r);
+    packed_.address({own, first}).store(mine);
+    store_if(own == 0, taus_ + first, taus);
+  });
 }
 
 }  // namespace qrjit::templates

@@ -33,6 +33,16 @@ TEST_F(Primitives, EachWarpFindsItsLargestInteger) {
             tabulate<int32_t>(64, [](int i) { return i < 32 ? 20 : -12; }));
 }
 
+TEST_F(Primitives, EachWarpElectsOneLane) {
+  if (!is_hopper()) GTEST_SKIP() << "the instruction is Hopper's";
+  const auto body = [](Kernel& k) {
+    const Pointer count = pointer_parameter(k, "counts", Type::kI32) + warp_index(k);
+    k.if_then(is_elected_lane(k), [&] { fetch_add(count, 1); });
+  };
+  EXPECT_EQ(run({.isa = Isa::kHopper, .threads = 64, .body = body}, 1, std::vector<int>(2)),
+            std::vector({1, 1}));
+}
+
 TEST_F(Primitives, AsynchronousCopiesFeedBlockLoads) {
   SharedLayout shared;
   const SharedArray staged = shared.add(Type::kI32, 128);
