@@ -37,6 +37,8 @@ class BlockTeam {
   Tile reduce(const Room& room, const Tile& tile, const Combine& combine) const;
 
  private:
+  friend class StepSums;
+
   bool is_cluster() const { return blocks_ > 1 && !mailroom_; }
   // They are dealt to the block's threads in turns.
   struct Positions {

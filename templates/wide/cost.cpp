@@ -19,7 +19,9 @@ class Steps {
                                        : 1.1 + 0.071 * geometry.team),
         is_aligned_(problem.m % 4 == 0 && problem.n % 4 == 0) {}
 
-  double moves() const { return 2.9 + (is_aligned_ ? 1.7 : 2.4) * geometry_.slots + sum_; }
+  double moves() const {
+    return 2.9 + (is_aligned_ ? 1.7 : 2.4) * geometry_.slots + sum_ + geometry_.peeled * (1.5 + sum_);
+  }
   double update(int64_t panel) const { return 1 + sum_ + 0.7 * tiles(panel); }
   double panel(int64_t panel) const { return 12 + sum_ + 1.9 * tiles(panel); }
 
@@ -50,14 +52,15 @@ double wide_microseconds(const Problem& problem, const Gpu& gpu, const Config& c
   const auto batch = static_cast<double>(problem.batch);
   // A window begins a little before the last has ended.
   const double windows = std::ceil(batch / static_cast<double>(geometry.window(problem.batch)));
-  return 5.8 + smooth_maximum(work * batch / geometry.teams, chain * (1 + 0.73 * (windows - 1)));
+  return 5.8 + 4 * geometry.peeled +
+         smooth_maximum(work * batch / geometry.teams, chain * (1 + 0.73 * (windows - 1)));
 }
 
 // No strip waits for another, and the last has the most to do.
 std::optional<double> wide_q_microseconds(const Problem& problem, const Gpu& gpu, const Config& config) {
   const WideGeometry geometry(problem, gpu, config);
   const Steps steps(problem, geometry);
-  const int64_t strips = ceil_div(problem.q_columns(), WideGeometry::kWidth);
+  const int64_t strips = ceil_div(problem.q_columns() - geometry.peeled, WideGeometry::kWidth);
   double longest = 0.85 * steps.moves();
   double work = static_cast<double>(strips) * longest;
   for (int64_t p = 0; p < geometry.panels; ++p) {

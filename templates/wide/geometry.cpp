@@ -13,18 +13,26 @@ int running_teams(const Gpu& gpu, int team) {
   return gpu.sm_count / kSmsPerGroup * (kSmsPerGroup / team);
 }
 
+// One block holds the column, so it may be no longer than a cluster's strip.
+bool peels(const Problem& problem) {
+  using G = WideGeometry;
+  return !problem.size_class && (problem.m % G::kWidth == 1 || problem.n % G::kWidth == 1) &&
+         problem.m <= G::kMaxCluster * G::kGroups * G::kMaxSlots * G::kWidth + 1;
+}
+
 }  // namespace
 
 WideGeometry::WideGeometry(const Problem& problem, const Gpu& gpu, const Config& config)
     : team(config.params.at("team")),
       is_cooperative(team > kMaxCluster),
-      row_tiles(ceil_div(problem.m, kWidth)),
-      strips(ceil_div(problem.n, kWidth)),
+      peeled(peels(problem) ? 1 : 0),
+      row_tiles(ceil_div(problem.m - peeled, kWidth)),
+      strips(ceil_div(problem.n - peeled, kWidth)),
       panels(std::min(row_tiles, strips)),
       published_panels(problem.operation == Operation::kQr && problem.q_columns() > 0
                            ? panels
                            : std::min(panels, strips - 1)),
-      slots(static_cast<int>(ceil_div(largest_of_class(problem).m, kWidth * kGroups * team))),
+      slots(static_cast<int>(ceil_div(largest_of_class(problem).m - peeled, kWidth * kGroups * team))),
       teams(running_teams(gpu, team)) {}
 
 int64_t WideGeometry::window(int64_t batch, int64_t depth) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen/groups/step_sums.h"
 #include "templates/language.h"
 
 namespace qrjit::templates {
@@ -17,8 +18,10 @@ struct WideGeometry {
   static constexpr int kCounterWords = 8;
   // The largest reduction is the Gram matrix's.
   static constexpr int kBoxWords = 21 * 256;
+  // The numbers that a step of the column loop sums.
+  static constexpr int kStepSums = kWidth + 4;
   // A team's own global memory: the top of its panel, its next task, the panel's SmallestEntry, any
-  // mailroom's boxes, and the triangle that Conditioning keeps.
+  // mailroom's boxes, the triangle that Conditioning keeps, and the column loop's tagged words.
   static constexpr int kTaskWord = kTileElements;
   static constexpr int kSmallestEntryWord = kTaskWord + 8;
   static constexpr int kFirstBoxWord = kTaskWord + 32;
@@ -31,14 +34,21 @@ struct WideGeometry {
   static Index first_tile_of(const Index& panel, const Index& row_tiles) {
     return panel * (row_tiles + 1) - panel * (panel - 1) / 2;
   }
-  int64_t published_tiles() const { return first_tile_of(published_panels, row_tiles); }
+  // A peeled reflector comes before them, with its tau and beta.
+  int peeled_tiles() const { return peeled * ceil_div(held_rows() + 2, kTileElements); }
+  int64_t published_tiles() const { return peeled_tiles() + first_tile_of(published_panels, row_tiles); }
+  int held_rows() const { return team * kGroups * slots * kWidth; }
   int triangle_word() const { return kFirstBoxWord + (is_cooperative ? (team + 1) * kBoxWords : 0); }
-  int team_words() const { return triangle_word() + 2 * kTileElements; }
+  int tagged_word() const { return triangle_word() + 2 * kTileElements; }
+  int team_words() const {
+    return tagged_word() + (is_cooperative ? round_up(StepSums::tagged_words(team, kStepSums), 32) : 0);
+  }
   // How many matrices take turns at the tickets, for `depth` strips of each to be under way together.
   int64_t window(int64_t batch, int64_t depth = 1) const;
 
   int team;
   bool is_cooperative;  // Whether a team is too large for a cluster.
+  int peeled;           // 1 if the first column is (peel.h). What follows is without it and the first row.
   int64_t row_tiles;
   int64_t strips;
   int64_t panels;

@@ -11,7 +11,7 @@
 #include "templates/pieces/scaling.h"
 #include "templates/pieces/signs.h"
 #include "templates/wide/panel.h"
-#include "templates/wide/update.h"
+#include "templates/wide/peel.h"
 
 namespace qrjit::templates {
 namespace {
@@ -20,26 +20,22 @@ constexpr int kWidth = WideGeometry::kWidth;
 
 // A warpgroup's part of its columns' squares. Only their sum is converted to FP64, so they are scaled first.
 Tile squares_of(const WideStrip& strip) {
-  std::vector<Tile> tiles;
-  for (const TileVariable& tile : strip) tiles.push_back(*tile);
+  std::vector<Tile> tiles = tiles_of(strip);
   const Tile largest = reduce(map_entries(tiles, largest_magnitude), kColumns, max);
   const Tile factor = map([](const Value& x) { return ColumnScale(x, 1).factor; }, largest);
   const Tile inverse = map([](const Value& x) { return ColumnScale(x, 1).inverse.to(Type::kF64); }, largest);
-  Tile sums = Tile::filled(largest.kernel(), largest.layout().shortened(kColumns, 8), Type::kF32, 0);
-  for (const Tile& tile : tiles) {
-    const Tile scaled = tile * factor;
-    for (int first = 0; first < kWidth; first += 8)
-      sums = map(codegen::fma, scaled.slice(kColumns, first, 8), scaled.slice(kColumns, first, 8), sums);
-  }
-  return broadcast(reduce(sums, kColumns, std::plus<>()), kColumns, largest.layout()).to(Type::kF64) *
-         (inverse * inverse);
+  for (Tile& tile : tiles) tile = tile * factor;
+  return own_dots(tiles, tiles).to(Type::kF64) * (inverse * inverse);
 }
 
-// Brings each column into FP16's range. The indices are pinned, or addresses that the panel also needs would
-// be kept through the updates.
-void scale_columns(const WideWorker& worker, const WideStrip& strip) {
+// Brings each column into FP16's range, and applies any peeled reflector. The indices are pinned, or
+// addresses that the panel also needs would be kept through the updates.
+void prepare_columns(const WideWorker& worker, const WideStrip& strip,
+                     const std::optional<PeeledReflector>& peeled) {
   const Tile column = map([](const Value& i) { return pinned(i); }, row_index(worker.k, worker.layout));
-  scatter(worker.team.own(worker.column_room), column, squares_of(strip));
+  Tile own = squares_of(strip);
+  if (peeled) own = own + peeled->row().to(Type::kF64) * peeled->row().to(Type::kF64);
+  scatter(worker.team.own(worker.column_room), column, own);
   worker.team.reduce(worker.column_room, std::plus<>());
 
   const Tile squares = gather(worker.column_room.totals, column);
@@ -48,6 +44,7 @@ void scale_columns(const WideWorker& worker, const WideStrip& strip) {
   };
   for (const TileVariable& tile : strip) tile.set(*tile * part_of_scale(&ColumnScale::factor));
   worker.group.only(0, [&] { scatter(worker.inverse_scales, column, part_of_scale(&ColumnScale::inverse)); });
+  if (peeled) peeled->apply(strip, part_of_scale(&ColumnScale::factor), part_of_scale(&ColumnScale::inverse));
 }
 
 // Leaves only R in the strip's buffers, with the signs that were asked for.
@@ -61,8 +58,7 @@ void keep_r(const WideWorker& worker, const WideTask& task) {
     const Value first_row = worker.in_strip(tile) * kWidth;
     Tile r = load(worker.leaving(tile), worker.layout);
     if (is_positive)
-      r = with_signs(r, kRows, p.tau.of(task.matrix), first_row,
-                     min((task.strip + 1) * kWidth, p.reflectors));
+      r = with_signs(r, kRows, worker.taus(task), first_row, min((task.strip + 1) * kWidth, p.reflectors));
     const Tile row = row_index(k, worker.layout) + (first_row - task.strip * kWidth);
     store(worker.leaving(tile), where(row <= column_index(k, worker.layout), r, 0));
   });
@@ -78,6 +74,8 @@ Value panels_of(const WideWorker& worker, const WideTask& task) {
 void factor_wide_strips(const WideWorker& worker) {
   Kernel& k = worker.k;
   worker.run([&](const WideTask& task, const Value& published) {
+    std::optional<PeeledReflector> peeled;
+    if (worker.launch.geometry.peeled > 0) peeled.emplace(worker, task);
     sync_block(k);
     WideStrip strip;
     // Otherwise the offsets that the panel also needs are kept through the updates.
@@ -89,7 +87,7 @@ void factor_wide_strips(const WideWorker& worker) {
     {
       const SharedScope scope(k);
       const WideUpdate update(worker, task, min(task.strip, panels_of(worker, task)), published);
-      scale_columns(worker, strip);
+      prepare_columns(worker, strip, peeled);
       update.apply_to(strip);
     }
 
@@ -127,7 +125,7 @@ void form_wide_strips_of_q(const WideWorker& worker) {
     const Tile above_diagonal = row_index(k, worker.layout) - column_index(k, worker.layout);
     Tile one = Tile::filled(k, worker.layout, Type::kF32, kHalvesScale);
     if (worker.launch.problem.positive) {
-      one = with_signs(one, kRows, worker.parameters.tau.of(task.matrix), task.strip * kWidth,
+      one = with_signs(one, kRows, worker.taus(task), task.strip * kWidth,
                        min(task.rows, worker.parameters.reflectors));
     }
     WideStrip strip;
@@ -136,6 +134,10 @@ void form_wide_strips_of_q(const WideWorker& worker) {
       strip.emplace_back(where(above_diagonal == distance, one, 0));
     }
     WideUpdate(worker, task, min(task.strip + 1, panels_of(worker, task)), published).apply_to(strip);
+    if (worker.launch.geometry.peeled > 0) {
+      const auto all = [&](double x) { return Tile::filled(k, worker.layout, Type::kF32, x); };
+      PeeledReflector(worker, task).apply(strip, all(kHalvesScale), all(1 / kHalvesScale));
+    }
     const Value ticket = worker.draw();
     sync_block(k);
     for (int slot = 0; slot < std::ssize(strip); ++slot)

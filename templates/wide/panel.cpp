@@ -1,11 +1,13 @@
 // Every block of the team gets the Gram matrix and the top, and repeats the elimination.
 //
 // Most panels take one pass, whose elimination also gives T. After any other, T comes from the Gram matrix
-// of V itself, which a last turn of the same loop makes. A panel that fails may first be conditioned,
-// in a turn of its own. Where passes get only a few columns further each, a ColumnLoop takes the rest.
+// of V itself, which a last turn of the same loop makes. A panel that fails goes to a ColumnLoop. Where that
+// is slow for the team, the panel is first conditioned, in a turn of its own, and the loop takes over only
+// if passes then get a few columns further each.
 
 #include "templates/wide/panel.h"
 
+#include <cmath>
 #include <limits>
 
 #include "codegen/tiles/dot.h"
@@ -32,6 +34,15 @@ WideGram overlapping_gram(const WideWorker& worker) {
   return WideGram(worker);
 }
 
+// The column loop takes a sum over the team for each column. A small team or a full cluster can afford that,
+// and is quicker without conditioning's code.
+std::optional<Conditioning> conditioning_of(const WideWorker& worker, const GramPass& pass) {
+  const WideGeometry& geometry = worker.launch.geometry;
+  if (geometry.team <= 2 || (!geometry.is_cooperative && geometry.slots == WideGeometry::kMaxSlots))
+    return std::nullopt;
+  return Conditioning(worker.k, pass);
+}
+
 StoredTile kept_triangle(const WideWorker& worker) {
   return {(worker.team_words() + worker.launch.geometry.triangle_word()).as(Type::kF64), kWidth, kWidth};
 }
@@ -49,7 +60,7 @@ class WidePanel::Passes {
         shared_top_(panel.shared_top_),
         gram_(overlapping_gram(worker_)),
         pass_(k_, Type::kF32, kWidth),
-        conditioning_(k_, pass_),
+        conditioning_(conditioning_of(worker_, pass_)),
         taus_(allocate_shared(k_, Type::kF32, kWidth)),
         reflectors_(min(worker_.parameters.reflectors - task_.strip * kWidth, kWidth)),
         publishes_(task_.strip < worker_.parameters.published_panels),
@@ -71,40 +82,24 @@ class WidePanel::Passes {
       make_gram(ticket);
       const Variable has_t(*begin_ == reflectors_);
       k_.if_else(
-          *has_t, [&] { solve_for_t(); },
-          [&] {
-            const Value accepted = reflect_or_finish();
-            // Any earlier, and other teams' traffic would push it out of the cache again.
-            k_.if_then(*is_first_, [&] { worker_.prefetch_strip(*next_); });
-            const Value stands = accepted == *end_;
-            const Value conditions = conditioning_.is_due();
-            const Value is_done = (accepted == reflectors_) & !conditions;
-            has_t.set((*begin_ == 0) & is_done);
-            k_.if_then(stands, [&] {
-              k_.if_else(
-                  conditions, [&] { keep_triangle(); }, [&] { take_taus(); });
-              // In opposite orders, so that one warpgroup has the tensor cores while the other needs none.
-              k_.loop(0, k_.constant(Type::kI32, 2), 1, [&](const Value& turn) {
-                k_.if_else(
-                    turn != group_.index(), [&] { k_.if_then(!conditions, [&] { take_squares(*has_t); }); },
-                    [&] { multiply(publishes_ & is_done, conditions); });
-              });
-            });
-            const Value starts_again = conditioning_.advance(stands, true);
-            begin_.set(where(stands & !starts_again, *end_, *begin_));
-            end_.set(where(stands | starts_again, reflectors_, accepted));
-          });
+          *has_t, [&] { solve_for_t(); }, [&] { has_t.set(conditioning_ ? next_pass() : only_pass()); });
       is_first_.set(false);
       sync_block(k_);
-      return (*begin_ < reflectors_) | (publishes_ & !*has_t);
+      return uniform((*begin_ < reflectors_) | (publishes_ & !*has_t));
     });
     k_.if_then(publishes_ & (k_.thread() == k_.threads() - 1),
                [&] { add_release(worker_.arrivals(task_.matrix), 1); });
-    k_.if_then(conditioning_.is_made(), [&] { restore_r(); });
+    if (conditioning_) k_.if_then(conditioning_->is_made(), [&] { restore_r(); });
     return *next_;
   }
 
  private:
+  // The columns of a pass.
+  struct Span {
+    Value begin;
+    Value end;
+  };
+
   Pointer smallest_entry() const { return worker_.team_words() + WideGeometry::kSmallestEntryWord; }
 
   void offer_top() const {
@@ -140,38 +135,91 @@ class WidePanel::Passes {
     k_.if_then(fetches_top, [&] { wait_for_copies(k_, 0); });
   }
 
-  Value reflect() const {
+  GramPass::Inputs inputs_for(const Span& columns, const Value& negligible) const {
     const Value column = k_.thread() % kWidth;
     const Value square = gram_.square(column).load();
-    const Variable negligible(k_, 0.0);
-    k_.if_then(conditioning_.is_made(), [&] {
-      const Value smallest = SmallestEntry::from_word(smallest_entry().load(), Type::kF32);
-      negligible.set(conditioning_.negligible(*weight_, smallest.to(Type::kF64) * (0.5 / kLeastNorm)));
-    });
-    return conditioning_.run({.gram = [&](const Layout& layout) { return gram_.total(layout); },
-                              .top = [&](const Layout& layout) { return load(top_, layout); },
-                              .square = square,
-                              .is_zero = square == 0,
-                              .is_zero_below = gram_.is_zero_below(column),
-                              .is_finite = square <= std::numeric_limits<double>::max(),
-                              .negligible = *negligible,
-                              .begin = *begin_,
-                              .end = *end_},
-                             [&](const Value& shifted) { gram_.square(column).store(shifted); });
+    return {.gram = [this](const Layout& layout) { return gram_.total(layout); },
+            .top = [this](const Layout& layout) { return load(top_, layout); },
+            .square = square,
+            .is_zero = square == 0,
+            .is_zero_below = gram_.is_zero_below(column),
+            .is_finite = square <= std::numeric_limits<double>::max(),
+            .negligible = negligible,
+            .begin = columns.begin,
+            .end = columns.end};
   }
 
+  // Both return whether they have made T.
+  Value only_pass() const {
+    const Span all = {k_.constant(Type::kI32, 0), reflectors_};
+    const Value stands = uniform(pass_.run(inputs_for(all, k_.constant(Type::kF64, 0))) == reflectors_);
+    k_.if_then(!stands, [&] { loop_over_columns(all.begin, k_.constant(Type::kI32, kNormExponent)); });
+    prefetch_next();
+    take_taus(all);
+    take_results(all, stands, k_.constant(Type::kBool, false));
+    begin_.set(reflectors_);
+    return stands;
+  }
+
+  Value next_pass() const {
+    const Span columns = {*begin_, *end_};
+    const Value accepted = reflect_or_finish(columns);
+    k_.if_then(*is_first_, [&] { prefetch_next(); });
+    const Value stands = accepted == columns.end;
+    const Value conditions = conditioning_->is_due();
+    const Value has_t = (columns.begin == 0) & (accepted == reflectors_) & !conditions;
+    k_.if_then(stands, [&] {
+      k_.if_else(
+          conditions, [&] { keep_triangle(); }, [&] { take_taus(columns); });
+      take_results(columns, has_t, conditions);
+    });
+    const Value starts_again = conditioning_->advance(stands, true);
+    begin_.set(where(stands & !starts_again, columns.end, columns.begin));
+    end_.set(where(stands | starts_again, reflectors_, accepted));
+    return has_t;
+  }
+
+  // Before the elimination, other teams' traffic would push it out of the cache again.
+  void prefetch_next() const { worker_.prefetch_strip(*next_); }
+
   // The first pass often ends at once on columns that a second takes whole.
-  Value reflect_or_finish() const {
-    const Variable accepted(reflect());
-    k_.if_then((*accepted < *end_) & (*begin_ > 0) & (*accepted - *begin_ < kColumnsWorthAPass), [&] {
-      sync_block(k_);
-      const ColumnLoop loop{worker_,     first_below_, end_tile_, holds_top_, pass_.packed().address({0, 0}),
-                            pass_.taus()};
-      loop.run(*begin_, *end_);
-      pass_.adopt(top_);
-      accepted.set(*end_);
+  Value reflect_or_finish(const Span& columns) const {
+    const Variable negligible(k_, 0.0);
+    k_.if_then(conditioning_->is_made(), [&] {
+      const Value smallest = SmallestEntry::from_word(smallest_entry().load(), Type::kF32);
+      negligible.set(conditioning_->negligible(*weight_, smallest.to(Type::kF64) * (0.5 / kLeastNorm)));
+    });
+    const Variable accepted(conditioning_->run(inputs_for(columns, *negligible), [&](const Value& shifted) {
+      gram_.square(k_.thread() % kWidth).store(shifted);
+    }));
+    const Value is_slow = (columns.begin > 0) & (*accepted - columns.begin < kColumnsWorthAPass);
+    k_.if_then((*accepted < columns.end) & is_slow, [&] {
+      const Value conditioned = k_.constant(Type::kI32, std::ilogb(Conditioning::kNorm));
+      loop_over_columns(columns.begin, where(conditioning_->is_made(), conditioned, kNormExponent));
+      accepted.set(columns.end);
     });
     return *accepted;
+  }
+
+  void loop_over_columns(const Value& begin, const Value& norm_exponent) const {
+    const ColumnLoop loop{.worker = worker_,
+                          .first_tile = first_below_,
+                          .end_tile = end_tile_,
+                          .holds_top = holds_top_,
+                          .norm_exponent = norm_exponent,
+                          .scratch = pass_.packed().address({0, 0}).as(Type::kF32),
+                          .taus = pass_.taus()};
+    loop.run(begin);
+    pass_.adopt(top_);
+  }
+
+  // In opposite orders, so that one warpgroup has the tensor cores while the other needs none.
+  void take_results(const Span& columns, const Value& has_t, const Value& conditions) const {
+    k_.loop(0, k_.constant(Type::kI32, 2), 1, [&](const Value& turn) {
+      k_.if_else(
+          turn != group_.index(), [&] { k_.if_then(!conditions, [&] { take_squares(columns, has_t); }); },
+          [&] { multiply(publishes_ & (columns.end == reflectors_) & !conditions, conditions); });
+    });
   }
 
   // The triangle takes over the columns' scales.
@@ -179,7 +227,7 @@ class WidePanel::Passes {
     const auto scale = [&](const Value& column) {
       return (worker_.inverse_scales + column).load().to(Type::kF64);
     };
-    weight_.set(conditioning_.keep(kept_triangle(worker_), holds_top_, scale, 1 / kLeastNorm));
+    weight_.set(conditioning_->keep(kept_triangle(worker_), holds_top_, scale, 1 / kLeastNorm));
     store_if(k_.thread() < kWidth, worker_.inverse_scales + k_.thread(), {k_.constant(Type::kF32, 1)});
   }
 
@@ -200,19 +248,19 @@ class WidePanel::Passes {
     sync_block(k_);
   }
 
-  void take_taus() const {
+  void take_taus(const Span& columns) const {
     const Value column = k_.thread();
-    k_.if_then((column >= *begin_) & (column < *end_), [&] {
+    k_.if_then((column >= columns.begin) & (column < columns.end), [&] {
       const Value tau = pass_.tau(column);
       (taus_ + column).store(tau);
       const bool keeps_signs = worker_.launch.problem.positive;
       if (worker_.launch.writes_r() && !keeps_signs) return;
-      store_if(holds_top_, worker_.parameters.tau.of(task_.matrix) + task_.strip * kWidth + column,
+      store_if(holds_top_, worker_.taus(task_) + task_.strip * kWidth + column,
                {keeps_signs ? pass_.triangle().address({column, column}).load().to(Type::kF32) : tau});
     });
   }
 
-  void take_squares(const Value& has_t) const {
+  void take_squares(const Span& columns, const Value& has_t) const {
     const Layout layout = group_.fragments(kWidth, kColumnsAtOnce);
     // The first warpgroup has any odd tile to multiply, which takes as long as two or three of these.
     const Value is_odd = ((end_tile_ - first_below_) & 1) != 0;
@@ -221,7 +269,8 @@ class WidePanel::Passes {
     const Value is_first = group_.index() == 0;
     k_.loop(where(is_first, 0, middle), where(is_first, middle, kWidth), kColumnsAtOnce,
             [&](const Value& first) {
-              k_.if_then(holds_top_ | (*end_ < reflectors_), [&] { take_top(layout, first, has_t); });
+              k_.if_then(holds_top_ | (columns.end < reflectors_),
+                         [&] { take_top(columns, layout, first, has_t); });
               k_.if_then(makes_t_ & has_t, [&] {
                 store(worker_.t(task_).slice(kColumns, first, kColumnsAtOnce), pass_.t(layout, {0, first}));
               });
@@ -229,18 +278,19 @@ class WidePanel::Passes {
   }
 
   // The next Gram matrix gets what is left to reflect of the top, or else the top of V.
-  void take_top(const Layout& layout, const Value& first, const Value& has_t) const {
-    const Value is_done = *end_ == reflectors_;
+  void take_top(const Span& columns, const Layout& layout, const Value& first, const Value& has_t) const {
+    const Value is_done = columns.end == reflectors_;
     const auto part = [&](const StoredTile& tile) { return tile.slice(kColumns, first, kColumnsAtOnce); };
     const Tile row = row_index(k_, layout);
     const Tile column = column_index(k_, layout) + first;
     const Tile made =
         where(column >= row, load(part(pass_.triangle()), layout), load(part(pass_.packed()), layout))
             .to(Type::kF32);
-    k_.if_then(!is_done, [&] { store(part(top_), where((row >= *end_) & (column >= *end_), made, 0)); });
+    k_.if_then(!is_done,
+               [&] { store(part(top_), where((row >= columns.end) & (column >= columns.end), made, 0)); });
     k_.if_then(holds_top_, [&] {
       const StoredTile in_h = part(worker_.leaving(first_tile_));
-      const Tile h = where((row >= *begin_) & (column >= *begin_),
+      const Tile h = where((row >= columns.begin) & (column >= columns.begin),
                            where(column >= row, made * gather(worker_.inverse_scales, column), made),
                            load(in_h, layout));
       store(in_h, h);
@@ -283,7 +333,7 @@ class WidePanel::Passes {
   const GlobalMatrix& shared_top_;
   WideGram gram_;
   GramPass pass_;
-  Conditioning conditioning_;
+  std::optional<Conditioning> conditioning_;
   Pointer taus_;
   Value reflectors_;
   Value publishes_;

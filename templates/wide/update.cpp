@@ -14,6 +14,22 @@ StoredTile feed_buffers(const WideWorker& worker) {
 
 }  // namespace
 
+std::vector<Tile> tiles_of(const WideStrip& strip) {
+  std::vector<Tile> tiles;
+  for (const TileVariable& tile : strip) tiles.push_back(*tile);
+  return tiles;
+}
+
+Tile own_dots(const std::vector<Tile>& a, const std::vector<Tile>& b) {
+  const Layout& layout = a[0].layout();
+  Tile sums = Tile::filled(a[0].kernel(), layout.shortened(kColumns, 8), Type::kF32, 0);
+  for (size_t i = 0; i < a.size(); ++i) {
+    for (int first = 0; first < kWidth; first += 8)
+      sums = map(codegen::fma, a[i].slice(kColumns, first, 8), b[i].slice(kColumns, first, 8), sums);
+  }
+  return broadcast(reduce(sums, kColumns, std::plus<>()), kColumns, layout);
+}
+
 // C' -= (C' V) T V'. The warpgroups go at their own pace but for the sum, so that one's products run beside
 // the other's arithmetic. Buffers are refilled while products are under way.
 void WideUpdate::apply(const Value& panel, const WideStrip& strip) const {

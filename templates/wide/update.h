@@ -7,6 +7,10 @@ namespace qrjit::templates {
 // A warpgroup's tiles of a strip, transposed, since that makes them the tensor cores' left factor.
 using WideStrip = std::vector<TileVariable>;
 
+std::vector<Tile> tiles_of(const WideStrip& strip);
+// A warpgroup's part of the products of two strips' columns, each with its like, repeated along the column.
+Tile own_dots(const std::vector<Tile>& a, const std::vector<Tile>& b);
+
 // Applies a matrix's first panels to a strip, each as soon as it is published: first to last, or for Q last
 // to first and transposed.
 class WideUpdate {

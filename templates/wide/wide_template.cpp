@@ -8,12 +8,15 @@
 #include "templates/template.h"
 #include "templates/wide/cost.h"
 #include "templates/wide/kernels.h"
+#include "templates/wide/peel.h"
 
 namespace qrjit::templates {
 namespace {
 
 constexpr int kWidth = WideGeometry::kWidth;
 constexpr int kSmemBytes = 227 * 1024;
+constexpr int kPeelingThreads = 128;
+constexpr int kPeelingSmemBytes = 1024;
 constexpr int64_t kTileBytes = int64_t{4} * WideGeometry::kTileElements;
 constexpr int64_t kCounterBytes = int64_t{4} * WideGeometry::kCounterWords;
 constexpr int64_t kSpareWorkspaceBytes = int64_t{16} << 20;
@@ -42,10 +45,21 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   return configs;
 }
 
+std::string name_of(const std::string& kind, const WideLaunch& launch) {
+  return kernel_name(kind, launch.problem, Sizes::kAny) + "_team" + std::to_string(launch.geometry.team) +
+         "_slots" + std::to_string(launch.geometry.slots) + (launch.geometry.peeled > 0 ? "_peel" : "");
+}
+
+KernelSource peeling_kernel_of(const WideLaunch& launch) {
+  return {.name = name_of("before_wide", launch),
+          .isa = Isa::kHopper,
+          .threads = kPeelingThreads,
+          .smem_bytes = kPeelingSmemBytes,
+          .body = [launch](Kernel& k) { peel_first_columns(k, launch); }};
+}
+
 KernelSource kernel_of(const WideLaunch& launch) {
-  return {.name = kernel_name(launch.forms_q ? "after_qr_wide" : "wide", launch.problem, Sizes::kAny) +
-                  "_team" + std::to_string(launch.geometry.team) + "_slots" +
-                  std::to_string(launch.geometry.slots),
+  return {.name = name_of(launch.forms_q ? "after_qr_wide" : "wide", launch),
           .isa = Isa::kHopper,
           .threads = 32 * WideGeometry::kGroups * WideGeometry::kGroupWarps,
           .smem_bytes = kSmemBytes,
@@ -72,6 +86,7 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
     passes.push_back({problem, geometry, true});
   Schedule schedule{.halves = Halves::kByNorm, .shuns_steps = true};
   for (const WideLaunch& pass : passes) schedule.kernels.push_back(kernel_of(pass));
+  if (geometry.peeled > 0) schedule.kernels.push_back(peeling_kernel_of(passes[0]));
 
   const int64_t per_launch = matrices_per_launch(problem, geometry);
   const int64_t teams = gpu.sm_count / geometry.team;
@@ -86,9 +101,16 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
       WideLaunch pass = passes[kernel];
       pass.first_matrix = first;
       pass.batch = std::min(per_launch, problem.batch - first);
-      pass.counters_offset_bytes = std::ssize(schedule.launches) * counters_bytes;
+      pass.counters_offset_bytes = (first / per_launch * std::ssize(passes) + kernel) * counters_bytes;
       pass.teams_offset_bytes = schedule.zeroed_bytes;
       pass.panels_offset_bytes = panels_offset_bytes;
+      if (kernel == 0 && geometry.peeled > 0) {
+        Launch peeling{.kernel = static_cast<int>(passes.size()),
+                       .blocks = static_cast<uint32_t>(pass.batch),
+                       .overlaps_previous = !geometry.is_cooperative};
+        [[maybe_unused]] const PeelParameters parameters(Signature(peeling.arguments), pass);
+        schedule.launches.push_back(peeling);
+      }
       Launch launch{
           .kernel = kernel,
           .blocks = static_cast<uint32_t>(std::min(teams, pass.batch * pass.strips()) * geometry.team),

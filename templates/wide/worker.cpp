@@ -43,10 +43,11 @@ WideParameters::WideParameters(Signature s, const WideLaunch& launch)
   // No strip of Q waits for another, so all those of a matrix run together and share its V in the L2 cache.
   window = s.integer("window", geometry.window(launch.batch, launch.forms_q ? launch.strips() : 1));
   strips = s.integer("strips", launch.strips());
-  m = s.integer("m", problem.m);
-  n = s.integer("n", launch.forms_q ? problem.q_columns() : problem.n);
-  output_rows = s.integer("output_rows", launch.writes_r() ? problem.r_rows() : problem.m);
-  reflectors = s.integer("reflectors", reflector_count(problem));
+  const auto size = [&](const char* name, int64_t whole) { return s.integer(name, whole - geometry.peeled); };
+  m = size("m", problem.m);
+  n = size("n", launch.forms_q ? problem.q_columns() : problem.n);
+  output_rows = size("output_rows", launch.writes_r() ? problem.r_rows() : problem.m);
+  reflectors = size("reflectors", reflector_count(problem));
   published_panels = s.integer("published_panels", geometry.published_panels);
   published_tiles = s.integer("published_tiles", geometry.published_tiles());
   counters = s.pointer("counters", Type::kI32, {Kind::kWorkspace, launch.counters_offset_bytes});
@@ -85,7 +86,7 @@ void WideWorker::run(const std::function<WideTask(const WideTask&, const Value&)
         const WideTask task = agreed(*next);
         swap(*done, task);
         done.set(task);
-        return task.matrix < parameters.batch;
+        return uniform(task.matrix < parameters.batch);
       },
       [&] {
         const Variable published(parameters.published_panels);
@@ -139,9 +140,14 @@ WideTask WideWorker::task_of(const Value& drawn) const {
           where(is_left & !p.selection.skips(any_marked_, matrix), p.m, 0)};
 }
 
+GlobalMatrix WideWorker::strip_of(const MatrixBatch& batch, const WideTask& task) const {
+  const int peeled = launch.geometry.peeled;
+  return batch.of(task.matrix, task.rows + peeled, parameters.n + peeled)
+      .from(peeled, task.strip * kWidth + peeled);
+}
+
 GlobalMatrix WideWorker::input_of(const WideTask& task) const {
-  const WideParameters& p = parameters;
-  return p.input.of(min(task.matrix, p.batch - 1), task.rows, p.n).from(0, task.strip * kWidth);
+  return strip_of(parameters.input, {min(task.matrix, parameters.batch - 1), task.strip, task.rows});
 }
 
 // Larger teams wait for few of their strips, and were measured to lose by it.
@@ -165,8 +171,7 @@ void WideWorker::swap(const WideTask& done, const WideTask& next) const {
   constexpr int kParts = kWidth / kLines;
   const WideParameters& p = parameters;
   const GlobalMatrix from = input_of(next);
-  const GlobalMatrix to =
-      p.output.of(done.matrix, min(done.rows, p.output_rows), p.n).from(0, done.strip * kWidth);
+  const GlobalMatrix to = strip_of(p.output, {done.matrix, done.strip, min(done.rows, p.output_rows)});
   k.loop(warp_index(k), tiles() * kParts, k.warps(), [&](const Value& part) {
     const auto its_lines = [&](const GlobalMatrix& strip) {
       return lines_of(strip.from(in_strip(part / kParts) * kWidth, 0), part % kParts * kLines);
@@ -197,7 +202,7 @@ Pointer WideWorker::arrivals(const Value& matrix) const {
 StoredTile WideWorker::published(const WideTask& task, const Value& panel, const Value& tile_of_strip) const {
   return StoredTile(parameters.panels, kWidth, kWidth, Format::kHalves)
       .next(task.matrix * parameters.published_tiles + WideGeometry::first_tile_of(panel, row_tiles()) +
-            (tile_of_strip - panel + 1));
+            (tile_of_strip - panel + (1 + launch.geometry.peeled_tiles())));
 }
 
 }  // namespace qrjit::templates

@@ -20,18 +20,23 @@ struct WideLaunch {
 
   bool writes_r() const { return problem.operation == Operation::kQr && !forms_q; }
   int64_t strips() const {
-    return forms_q ? ceil_div(problem.q_columns(), WideGeometry::kWidth) : geometry.strips;
+    return forms_q ? ceil_div(problem.q_columns() - geometry.peeled, WideGeometry::kWidth) : geometry.strips;
   }
 };
 
 struct WideParameters {
   WideParameters(Signature s, const WideLaunch& launch);
 
+  Pointer peeled(const Value& matrix) const {
+    return panels + (matrix * published_tiles).to(Type::kI64) * WideGeometry::kTileElements;
+  }
+
   Selection selection;
   MatrixBatch input;
   MatrixBatch output;
   BatchStart tau;
   Value batch, window, strips;
+  // The sizes are without a peeled row and column.
   Value m, n, output_rows, reflectors, published_panels, published_tiles;
   Pointer counters, teams, panels;
 };
@@ -87,6 +92,8 @@ class WideWorker {
   StoredTile arrived(const Value& tile) const;
   StoredTile leaving(const Value& tile) const;
 
+  // From the first strip's first on.
+  Pointer taus(const WideTask& task) const { return parameters.tau.of(task.matrix) + launch.geometry.peeled; }
   Pointer team_words() const;
   Pointer arrivals(const Value& matrix) const;
   // The warp that asks may then fetch them.
@@ -113,6 +120,7 @@ class WideWorker {
   std::optional<Mailroom> mailroom() const;
   Value draws() const;
   WideTask task_of(const Value& drawn) const;
+  GlobalMatrix strip_of(const MatrixBatch& batch, const WideTask& task) const;
   GlobalMatrix input_of(const WideTask& task) const;
   void swap(const WideTask& done, const WideTask& next) const;
 

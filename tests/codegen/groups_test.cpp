@@ -3,6 +3,7 @@
 #include "codegen/groups/feed.h"
 #include "codegen/groups/grid_team.h"
 #include "codegen/groups/ring.h"
+#include "codegen/groups/step_sums.h"
 #include "codegen/groups/stream.h"
 #include "codegen/primitives/warp.h"
 #include "tests/codegen/kernel_fixture.h"
@@ -142,6 +143,52 @@ TEST_F(Groups, EveryGroupOfABlockTeamGetsTheTotalRoundAfterRound) {
       return (2 * blocks - 1) * (i % kTileWords + blocks * kTileWords);
     };
     EXPECT_EQ(result, tabulate<int>(words, all_but_the_first)) << blocks << " " << cluster_size;
+  }
+}
+
+// Six steps leave a cluster's barriers in their other phase, which the reduction after them must know.
+TEST_F(Groups, EveryBlockGetsEachStepsSumsBeforeAReduction) {
+  if (!is_hopper()) GTEST_SKIP() << "the kernel is for Hopper";
+  constexpr int kCount = 16;
+  constexpr int kSteps = 6;
+  for (const auto& [team_size, cluster_size] : {std::pair(1, 1), {3, 3}, {8, 8}, {8, 1}}) {
+    const int blocks = team_size;
+    const bool has_mailroom = cluster_size < blocks;
+    const int results = blocks * kCount;
+    const auto body = [=](Kernel& k) {
+      const Pointer data = pointer_parameter(k, "data", Type::kF32);
+      const Pointer words = data.as(Type::kI32) + 128;
+      const BlockTeam team(Group::block(k), blocks,
+                           has_mailroom ? std::optional(Mailroom(blocks, words, words + 32)) : std::nullopt);
+      const BlockTeam::Room room = team.allocate(Type::kF32, 32);
+      const StepSums sums(team, kCount, allocate_shared(k, Type::kF32, 0), words + 1024);
+      const Value position = k.thread() % kCount;
+      const Variable total(position.to(Type::kF32));
+      k.loop(0, k.constant(Type::kI32, kSteps), 1, [&](const Value& step) {
+        const Value is_carrier =
+            (team.rank() == step % blocks) & (k.thread() / kCount == step % StepSums::kParts);
+        (sums.part(step, k.thread() / kCount) + position).store(where(is_carrier, *total * 2, 1));
+        sums.send(step);
+        total.set(sums.total(step, position));
+      });
+      sums.finish(k.constant(Type::kI32, kSteps));
+      team.sync();
+      store_if(k.thread() < 32, team.own(room) + k.thread(), {*total});
+      team.reduce(room, std::plus<>());
+      store_if(k.thread() < kCount, data + k.block() * kCount + position, {(room.totals + position).load()});
+      team.sync();
+    };
+    auto result = run({.isa = Isa::kHopper,
+                       .threads = kCount * StepSums::kParts,
+                       .smem_bytes = 4096,
+                       .cluster_size = cluster_size,
+                       .body = body},
+                      blocks, std::vector<float>(2048));
+    result.resize(results);
+    const auto expected = [&](int i) {
+      return blocks * (64 * (i % kCount) + 63 * (blocks * StepSums::kParts - 1));
+    };
+    EXPECT_EQ(result, tabulate<float>(results, expected)) << blocks << " " << cluster_size;
   }
 }
 

@@ -1,4 +1,4 @@
-// Panels with dependent columns, which wide and blocked condition.
+// Panels with dependent columns, which blocked and wide's larger teams condition.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -69,7 +69,7 @@ TEST(Conditioning, KeepsTheContractOnLongConstantColumns) {
 // Three rows are filled in the first twelve columns, so nothing is left of the last nine of those.
 TEST(Conditioning, ReflectsNoColumnOfWhichNothingIsLeftUnlessAnEntryIsAsSmall) {
   const auto requests =
-      runnable({"2x200x70 range=column config=wide:team=2", "2x300x20 config=blocked:panel_width=32,team=3",
+      runnable({"2x400x70 range=column config=wide:team=4", "2x300x20 config=blocked:panel_width=32,team=3",
                 "2x300x40 type=f64 config=blocked:panel_width=32,panels=1,team=3"});
   for_each_plan(requests, [](const Plan& plan, size_t) {
     const Matrix a = with_few_rows(plan.problem(), 3, 12);
@@ -94,7 +94,7 @@ TEST(Conditioning, IsLeftOutWhereRowsFallSteeplyWithinTheTop) {
 // With ragged edges, both orders, columns beyond the last row, and later panels that need V and T.
 TEST(Conditioning, KeepsTheContractOnHardInputs) {
   const auto requests =
-      runnable({"4x200x100 config=wide:team=1", "4x140x150 in=col out=row config=wide:team=2",
+      runnable({"4x200x100 config=wide:team=1", "4x390x70 in=col out=row config=wide:team=4",
                 "4x330x13 in=col out=row config=blocked:panel_width=16,team=3",
                 "4x400x61 config=blocked:panel_width=64,team=3",
                 "4x230x100 config=blocked:panel_width=32,panels=1,ahead=1,team=33",
@@ -115,9 +115,9 @@ TEST(Conditioning, KeepsTheContractOnHardInputs) {
 // Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn. The others'
 // reflectors are well determined, and so are LAPACK's.
 TEST(Conditioning, KeepsTheReflectorsTheirSignsAndZeroTails) {
-  const auto requests =
-      runnable({"2x200x70 in=col config=wide:team=2", "2x300x20 in=col config=blocked:panel_width=32,team=3",
-                "2x300x20 type=f64 in=col config=blocked:panel_width=32,team=3"});
+  const auto requests = runnable({"2x200x70 in=col config=wide:team=2", "2x392x70 in=col config=wide:team=4",
+                                  "2x300x20 in=col config=blocked:panel_width=32,team=3",
+                                  "2x300x20 type=f64 in=col config=blocked:panel_width=32,team=3"});
   for_each_plan(requests, [](const Plan& plan, size_t) {
     const Matrix a = changed(with_repeats(plan.problem(), 4), "tails", [](int64_t i, int64_t j, double x) {
       return j == 10 || (j == 12 && i != 12) || (j < 12 && i == 12) ? 0 : x;
@@ -144,13 +144,13 @@ TEST(Conditioning, KeepsTheReflectorsTheirSignsAndZeroTails) {
 }
 
 TEST(Conditioning, ServesEveryOperationThatFactors) {
-  for (const PlanRequest& request :
-       runnable({"1x200x150 op=qr positive=1 config=wide:team=2",
-                 "1x2100x70 op=qr mode=r range=column config=wide:team=32",
-                 "1x700x16 op=qr positive=1 config=blocked:panel_width=16,team=3",
-                 "1x200x70 op=qr positive=1 config=blocked:panel_width=32,panels=2,team=132",
-                 "1x300x40 op=qr positive=1 type=f64 config=blocked:panel_width=32,panels=2,team=132",
-                 "1x300x20 op=lstsq config=blocked:panel_width=32,team=3"})) {
+  for (const PlanRequest& request : runnable(
+           {"1x200x150 op=qr positive=1 config=wide:team=2", "1x400x70 op=qr positive=1 config=wide:team=4",
+            "1x2100x70 op=qr mode=r range=column config=wide:team=32",
+            "1x700x16 op=qr positive=1 config=blocked:panel_width=16,team=3",
+            "1x200x70 op=qr positive=1 config=blocked:panel_width=32,panels=2,team=132",
+            "1x300x40 op=qr positive=1 type=f64 config=blocked:panel_width=32,panels=2,team=132",
+            "1x300x20 op=lstsq config=blocked:panel_width=32,team=3"})) {
     Job job(request.problem);
     job.set_input(0, with_repeats({.m = request.problem.m, .n = request.problem.n}, 16));
     EXPECT_EQ(job.run(request.options).failure(), "") << format_request(request);

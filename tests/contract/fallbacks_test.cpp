@@ -1,4 +1,5 @@
 // Tests that the device makes for each matrix or panel, with inputs on both sides of them in one batch.
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -118,11 +119,12 @@ TEST(Fallbacks, WideKeepsTheContractOnRepeatedColumns) {
   });
 }
 
-// Conditioning cannot help these, for their specks. Each pass gets as many columns further as rows are
-// filled, and under 14 the loop takes over.
+// The small teams go straight to the loop. Conditioning cannot help the others, for the specks. Each pass
+// gets as many columns further as rows are filled, and under 14 the loop takes over.
 TEST(Fallbacks, WideFinishesPanelsOfManyDependentColumnsOneColumnAtATime) {
   const auto requests = parse({"6x200x100 range=column config=wide:team=1",
-                               "6x140x150 in=col out=row range=column config=wide:team=2"});
+                               "6x140x150 in=col out=row range=column config=wide:team=2",
+                               "6x400x70 range=column config=wide:team=4"});
   for_each_plan(requests, [](const Plan& plan, size_t) {
     const Problem& problem = plan.problem();
     const Matrix stubborn = with_speck(with_few_rows(problem, 3, 12));
@@ -134,11 +136,40 @@ TEST(Fallbacks, WideFinishesPanelsOfManyDependentColumnsOneColumnAtATime) {
   });
 }
 
+// With every slot full, and in a team that sums through global memory.
+TEST(Fallbacks, WideLoopsOverTheColumnsOfItsLargestTeams) {
+  const auto requests =
+      parse({"1x1536x130 range=column config=wide:team=3", "1x2100x70 range=column config=wide:team=32"});
+  for_each_plan(requests, [](const Plan& plan, size_t) {
+    expect_contract(plan, {with_speck(with_few_rows(plan.problem(), 3, 12))});
+  });
+}
+
+// Every column after the first repeats it, but for a part of its own that is far smaller than an eps of that.
+TEST(Fallbacks, WideReflectsWhatIsLeftOfAColumnHoweverSmallItIs) {
+  const Plan plan = plan_of("1x200x64 range=column config=wide:rows=256,columns=96,team=2");
+  const Matrix parts = normal(plan.problem(), 1);
+  const auto r_for = [&](int octaves) {
+    const Matrix a = changed(parts, "small parts", [&](int64_t i, int64_t j, double x) {
+      return i == 0 ? 1 : j == 0 ? 0 : std::ldexp(x, -octaves);
+    });
+    const Factored result = factor(plan, {a})[0];
+    EXPECT_EQ(result.failure, "") << octaves;
+    return changed(result.h, "", [&](int64_t i, int64_t j, double x) {
+      return i > 0 && i <= j ? std::ldexp(x, octaves) : 0;
+    });
+  };
+  const Matrix expected = r_for(20);
+  EXPECT_GT(std::abs(expected(63, 63)), 5);
+  for (const int octaves : {70, 85, 88, 91, 120})
+    EXPECT_THAT(r_for(octaves).values, testing::Pointwise(testing::DoubleNear(1e-4), expected.values))
+        << octaves;
+}
+
 // Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn. The same goes for
 // column 14, but for a tail whose inverse FP32 cannot hold.
 TEST(Fallbacks, WideTellsAZeroTailFromATinyOne) {
-  const Plan plan = plan_of("1x200x70 range=column config=wide:team=2");
-  const auto tiny_entry_for = [&](const Matrix& dependent) {
+  const auto tiny_entry_for = [&](const Plan& plan, const Matrix& dependent) {
     const Matrix a = changed(dependent, dependent.name, [](int64_t i, int64_t j, double x) {
       if (j == 14) return i == 12 ? 0x1p13 : i == 150 ? 0x1p-140 : 0;
       return j == 10 || (j == 12 && i != 12) || (j < 14 && j != 12 && (i == 12 || i == 150)) ? 0 : x;
@@ -150,8 +181,12 @@ TEST(Fallbacks, WideTellsAZeroTailFromATinyOne) {
     EXPECT_EQ(result.tau[14], 1) << a.name;
     return std::abs(result.h(150, 14));
   };
-  EXPECT_EQ(tiny_entry_for(with_repeats(plan.problem(), 4)), 1);
-  EXPECT_FLOAT_EQ(tiny_entry_for(with_few_rows(plan.problem(), 2, 9)), 1);
+  const auto requests =
+      parse({"1x200x70 range=column config=wide:team=2", "1x400x70 range=column config=wide:team=4"});
+  for_each_plan(requests, [&](const Plan& plan, size_t) {
+    EXPECT_EQ(tiny_entry_for(plan, with_repeats(plan.problem(), 4)), 1);
+    EXPECT_FLOAT_EQ(tiny_entry_for(plan, with_few_rows(plan.problem(), 2, 9)), 1);
+  });
 }
 
 // The first `heavy` rows are 2^octaves times the rest, and the last `zero` rows are zero.
@@ -249,6 +284,7 @@ TEST(Fallbacks, KernelsWithOneKeyHaveOneCode) {
               "1x400x200 range=full config=blocked:panel_width=32,panels=1",
               "1x400x200 range=full config=blocked:panel_width=32,panels=2",
               "1x200 range=column config=wide:team=1", "999x131x70 range=column config=wide:team=1",
+              "1x257 range=column config=wide:team=1", "9x200x65 range=column config=wide:team=1",
               "5x40 config=strip:warps=1,panel_width=16",
               "5000x40 in=row,41 config=strip:warps=1,panel_width=16", "1x20 config=registers:fold=0",
               "999x20 config=registers:fold=0",

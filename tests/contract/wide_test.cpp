@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "qrjit/cache.hpp"
 #include "tests/contract/hard_inputs.h"
 #include "tests/contract/harness.h"
@@ -51,6 +53,33 @@ TEST_F(Wide, FormsQFromThePanelsThatItPublished) {
   }
   expect_right(
       {"2x200x70 op=qr mode=complete range=column" + config, "2x200x130 op=qr mode=r range=column" + config});
+}
+
+TEST_F(Wide, PeelsTheFirstColumnOfASizeOneAboveItsTiles) {
+  expect_right({"2x513x130 range=column config=wide:team=1", "2x200x65 in=col out=row config=wide:team=2",
+                "2x129x200 op=qr positive=1 config=wide:team=1", "2x257x129 op=qr config=wide:team=2",
+                "1x129x70 op=qr mode=complete range=column config=wide:team=1",
+                "1x2100x65 op=qr mode=r range=column config=wide:team=32"});
+}
+
+// The graded one goes to the twin, which must find its first column untouched.
+TEST_F(Wide, PeelsHardInputsInPlace) {
+  const Plan plan = plan_of("4x129x70 in=col config=wide:team=1");
+  const Matrix dense = family_input(plan.problem(), {Family::kDense, 0, 1});
+  const Matrix no_tail =
+      changed(dense, "no tail", [](int64_t i, int64_t j, double x) { return i > 0 && j == 0 ? 0 : x; });
+  std::vector inputs = {
+      changed(dense, "one row", [](int64_t i, int64_t, double x) { return i == 0 ? x : 0; }), no_tail,
+      family_input(plan.problem(), {Family::kGraded, 2, 1})};
+  for (int kind = 0; kind < hard_kinds(); ++kind) inputs.push_back(hard_input(plan.problem(), kind, 1));
+  expect_contract(plan, inputs, {.in_place = true});
+
+  Matrix with_nan = dense;
+  with_nan(128, 0) = std::nan("");
+  const std::vector<Factored> results = factor(plan, {with_nan, no_tail});
+  EXPECT_FALSE(results[0].finite());
+  EXPECT_EQ(results[1].tau[0], 0);
+  EXPECT_EQ(results[1].h(0, 0), no_tail(0, 0));
 }
 
 TEST_F(Wide, GivesLightRowsATeamThatSuitsTheSameBatch) {
