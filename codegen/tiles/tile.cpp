@@ -147,4 +147,13 @@ void TileVariable::set(const Tile& tile) const {
   for (size_t i = 0; i < entries_.size(); ++i) entries_[i].set(tile.entries()[i]);
 }
 
+void with_tile(std::span<const TileVariable> tiles, const Value& index,
+               const std::function<void(const TileVariable&)>& body) {
+  if (tiles.size() == 1) return body(tiles[0]);
+  const int half = static_cast<int>(tiles.size() / 2);
+  index.kernel().if_else(
+      index < half, [&] { with_tile(tiles.first(half), index, body); },
+      [&] { with_tile(tiles.subspan(half), index - half, body); });
+}
+
 }  // namespace qrjit::codegen

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <functional>
+#include <span>
 
 #include "codegen/core/arithmetic.h"
 #include "codegen/tiles/layout.h"
@@ -134,5 +135,9 @@ class TileVariable {
   Layout layout_;
   std::vector<Variable> entries_;
 };
+
+// Runs `body` on the tile with this index. Registers cannot be indexed, so it branches.
+void with_tile(std::span<const TileVariable> tiles, const Value& index,
+               const std::function<void(const TileVariable&)>& body);
 
 }  // namespace qrjit::codegen

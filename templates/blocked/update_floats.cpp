@@ -8,15 +8,6 @@
 namespace qrjit::templates {
 namespace {
 
-// Registers cannot be indexed, so this branches.
-void with_tile(const std::vector<TileVariable>& tiles, const Value& index,
-               const std::function<void(const TileVariable&)>& body, size_t first = 0) {
-  if (first + 1 == tiles.size()) return body(tiles[first]);
-  index.kernel().if_else(
-      index == static_cast<int>(first), [&] { body(tiles[first]); },
-      [&] { with_tile(tiles, index, body, first + 1); });
-}
-
 Value triangle(const Value& n) { return n * (n + 1) / 2; }
 
 // A product starts as soon as its own tile has come, so each is a bundle.

@@ -119,8 +119,7 @@ class Steps {
   void offer(const Value& j, const Value& step) const {
     const Value next = min(j + 1, kWidth - 1);
     k_.if_then(warp_ == next % kWarps, [&] {
-      for (int i = 0; i < kHeld; ++i)
-        k_.if_then(next / kWarps == i, [&] { store(next_column(j), *held_[i]); });
+      with_tile(held_, next / kWarps, [&](const TileVariable& column) { store(next_column(j), *column); });
     });
     const Tile tail = with_top(*pivot_, [&](const Tile& top, const Tile& row) {
       return where((row > j) & loop_.holds_top, top, 0);

@@ -20,9 +20,9 @@ class Steps {
         is_aligned_(problem.m % 4 == 0 && problem.n % 4 == 0) {}
 
   double moves() const {
-    return 2.9 + (is_aligned_ ? 1.7 : 2.4) * geometry_.slots + sum_ + geometry_.peeled * (1.5 + sum_);
+    return 2.9 + (is_aligned_ ? 1.7 : 2.4) * geometry_.slots + sum_ + geometry_.peeled * (0.5 + sum_);
   }
-  double update(int64_t panel) const { return 1 + sum_ + 0.7 * tiles(panel); }
+  double update(int64_t panel) const { return 0.9 + sum_ + 0.62 * tiles(panel); }
   double panel(int64_t panel) const { return 12 + sum_ + 1.9 * tiles(panel); }
 
  private:
@@ -52,7 +52,7 @@ double wide_microseconds(const Problem& problem, const Gpu& gpu, const Config& c
   const auto batch = static_cast<double>(problem.batch);
   // A window begins a little before the last has ended.
   const double windows = std::ceil(batch / static_cast<double>(geometry.window(problem.batch)));
-  return 5.8 + 4 * geometry.peeled +
+  return 5.8 + 2 * geometry.peeled +
          smooth_maximum(work * batch / geometry.teams, chain * (1 + 0.73 * (windows - 1)));
 }
 
@@ -64,8 +64,8 @@ std::optional<double> wide_q_microseconds(const Problem& problem, const Gpu& gpu
   double longest = 0.85 * steps.moves();
   double work = static_cast<double>(strips) * longest;
   for (int64_t p = 0; p < geometry.panels; ++p) {
-    work += 0.76 * steps.update(p) * static_cast<double>(strips - p);
-    longest += 0.85 * steps.update(p);
+    work += 0.85 * steps.update(p) * static_cast<double>(strips - p);
+    longest += 0.95 * steps.update(p);
   }
   return 3.5 + smooth_maximum(work * static_cast<double>(problem.batch) / geometry.teams, longest);
 }
