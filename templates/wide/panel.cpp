@@ -23,7 +23,7 @@ namespace {
 constexpr int kWidth = WideGeometry::kWidth;
 constexpr int kColumnsAtOnce = 16;
 // A pass that ends early is made twice, and costs as much as about so many columns of the loop.
-constexpr int kColumnsWorthAPass = 14;
+constexpr int kColumnsWorthAPass = 24;
 // Scaled columns have a norm between this and twice as much.
 constexpr double kLeastNorm = 1 << kNormExponent;
 // Their entries are no guide to the rows' sizes. But rows lighter than this, over the norm, go to the twin.
@@ -103,8 +103,10 @@ class WidePanel::Passes {
   Pointer smallest_entry() const { return worker_.team_words() + WideGeometry::kSmallestEntryWord; }
 
   void offer_top() const {
-    store_if(k_.thread() == 0, smallest_entry(),
-             {SmallestEntry::word_of(k_.constant(Type::kF32, kLightestRow * kLeastNorm))});
+    if (conditioning_) {
+      store_if(k_.thread() == 0, smallest_entry(),
+               {SmallestEntry::word_of(k_.constant(Type::kF32, kLightestRow * kLeastNorm))});
+    }
     const Layout rows = Layout::runs(kWidth, kWidth, k_.threads(), 4);
     const Tile top = load(worker_.leaving(first_tile_), top_.contiguous_axis() == kColumns ? rows : rows.t());
     store(top_, top);
@@ -163,11 +165,19 @@ class WidePanel::Passes {
 
   Value next_pass() const {
     const Span columns = {*begin_, *end_};
-    const Value accepted = reflect_or_finish(columns);
+    const Value passed = reflect(columns);
+    const Value is_conditioned = conditioning_->is_made();
+    const Value loops = uniform((is_conditioned | (columns.begin > 0)) & (columns.end == reflectors_) &
+                                (passed < min(columns.begin + kColumnsWorthAPass, columns.end)));
+    k_.if_then(loops, [&] {
+      const Value exponent = k_.constant(Type::kI32, std::ilogb(Conditioning::kNorm));
+      loop_over_columns(columns.begin, where(is_conditioned, exponent, kNormExponent));
+    });
+    const Value accepted = where(loops, columns.end, passed);
     k_.if_then(*is_first_, [&] { prefetch_next(); });
     const Value stands = accepted == columns.end;
     const Value conditions = conditioning_->is_due();
-    const Value has_t = (columns.begin == 0) & (accepted == reflectors_) & !conditions;
+    const Value has_t = (columns.begin == 0) & (passed == reflectors_) & !conditions;
     k_.if_then(stands, [&] {
       k_.if_else(
           conditions, [&] { keep_triangle(); }, [&] { take_taus(columns); });
@@ -182,23 +192,15 @@ class WidePanel::Passes {
   // Before the elimination, other teams' traffic would push it out of the cache again.
   void prefetch_next() const { worker_.prefetch_strip(*next_); }
 
-  // The first pass often ends at once on columns that a second takes whole.
-  Value reflect_or_finish(const Span& columns) const {
+  Value reflect(const Span& columns) const {
     const Variable negligible(k_, 0.0);
     k_.if_then(conditioning_->is_made(), [&] {
       const Value smallest = SmallestEntry::from_word(smallest_entry().load(), Type::kF32);
       negligible.set(conditioning_->negligible(*weight_, smallest.to(Type::kF64) * (0.5 / kLeastNorm)));
     });
-    const Variable accepted(conditioning_->run(inputs_for(columns, *negligible), [&](const Value& shifted) {
+    return conditioning_->run(inputs_for(columns, *negligible), [&](const Value& shifted) {
       gram_.square(k_.thread() % kWidth).store(shifted);
-    }));
-    const Value is_slow = (columns.begin > 0) & (*accepted - columns.begin < kColumnsWorthAPass);
-    k_.if_then((*accepted < columns.end) & is_slow, [&] {
-      const Value conditioned = k_.constant(Type::kI32, std::ilogb(Conditioning::kNorm));
-      loop_over_columns(columns.begin, where(conditioning_->is_made(), conditioned, kNormExponent));
-      accepted.set(columns.end);
     });
-    return *accepted;
   }
 
   void loop_over_columns(const Value& begin, const Value& norm_exponent) const {
