@@ -6,8 +6,8 @@
 #include "codegen/tiles/tile.h"
 
 // A team is a set of blocks that hold one tile between them, and this is how they pass on their partial
-// results. It is for sums that a chain of steps waits for. Unlike a BlockTeam it can do with one hop and
-// no barrier, but its mailboxes keep their shared memory for the whole kernel.
+// results. It is for sums that a chain of steps waits for. Its mailboxes keep their shared memory for the
+// whole kernel. Where there is no room for that, see BlockTeam and StepSums.
 namespace qrjit::codegen {
 
 enum class Transport {

@@ -56,14 +56,13 @@ class GramPanel {
            .square = square * growth_weight(geometry_)});
       succeeds.set((verdict.first_failure == width_) & !verdict.may_lack_a_tail);
     });
-    // After a vote, ptxas knows that the warp stays together.
-    const Value reflects = any_lane(*succeeds);
+    const Value reflects = uniform(*succeeds);
     k_.if_then(!reflects, [&] {
       succeeds.set(!has_tails(exchange));
       store_if(k_.thread() < width_, elimination.taus() + c, {k_.constant(Type::kF64, 0)});
       sync_block(k_);
     });
-    const Value stands = any_lane(*succeeds);
+    const Value stands = uniform(*succeeds);
     k_.if_then(stands, [&] {
       k_.if_then(reflects & (first_idle < width_), [&] { undo_reflections(elimination, first_idle); });
       k_.if_else(

@@ -60,7 +60,7 @@ double wide_microseconds(const Problem& problem, const Gpu& gpu, const Config& c
 std::optional<double> wide_q_microseconds(const Problem& problem, const Gpu& gpu, const Config& config) {
   const WideGeometry geometry(problem, gpu, config);
   const Steps steps(problem, geometry);
-  const int64_t strips = ceil_div(problem.q_columns() - geometry.peeled, WideGeometry::kWidth);
+  const int64_t strips = geometry.q_strips;
   double longest = 0.85 * steps.moves();
   double work = static_cast<double>(strips) * longest;
   for (int64_t p = 0; p < geometry.panels; ++p) {

@@ -28,10 +28,11 @@ WideGeometry::WideGeometry(const Problem& problem, const Gpu& gpu, const Config&
       peeled(peels(problem) ? 1 : 0),
       row_tiles(ceil_div(problem.m - peeled, kWidth)),
       strips(ceil_div(problem.n - peeled, kWidth)),
+      q_strips(problem.operation == Operation::kQr && problem.q_columns() > 0
+                   ? ceil_div(problem.q_columns() - peeled, kWidth)
+                   : 0),
       panels(std::min(row_tiles, strips)),
-      published_panels(problem.operation == Operation::kQr && problem.q_columns() > 0
-                           ? panels
-                           : std::min(panels, strips - 1)),
+      published_panels(q_strips > 0 ? panels : std::min(panels, strips - 1)),
       slots(static_cast<int>(ceil_div(largest_of_class(problem).m - peeled, kWidth * kGroups * team))),
       teams(running_teams(gpu, team)) {}
 

@@ -51,6 +51,7 @@ struct WideGeometry {
   int peeled;           // 1 if the first column is (peel.h). What follows is without it and the first row.
   int64_t row_tiles;
   int64_t strips;
+  int64_t q_strips;  // Zero unless it is a qr that has a Q.
   int64_t panels;
   int64_t published_panels;
   int slots;  // Tiles that a warpgroup holds.

@@ -9,8 +9,6 @@ namespace {
 
 constexpr int kWidth = WideGeometry::kWidth;
 
-bool has_q(const Problem& problem) { return problem.operation == Operation::kQr && problem.q_columns() > 0; }
-
 // The first column from its second row on.
 struct Tail {
   Tail(const MatrixBatch& batch, const Value& matrix, const Value& rows)
@@ -56,13 +54,13 @@ void peel(Kernel& k, const WideLaunch& launch, const PeelParameters& p, const Cr
   write(Tail(p.output, matrix, p.output_rows), beta * sign,
         launch.writes_r() ? Tile::filled(k, v.layout(), Type::kF32, 0) : v);
   if (!launch.writes_r()) store_if(is_first, p.tau.of(matrix), {tau});
-  if (has_q(problem)) write(Tail(p.q, matrix, p.m), (1 - tau) * sign, v * -(tau * sign));
+  if (launch.geometry.q_strips > 0) write(Tail(p.q, matrix, p.m), (1 - tau) * sign, v * -(tau * sign));
 }
 
 }  // namespace
 
 PeelParameters::PeelParameters(Signature s, const WideLaunch& launch) : WideParameters(s, launch) {
-  if (has_q(launch.problem))
+  if (launch.geometry.q_strips > 0)
     q = s.matrices("q", Type::kF32, Argument::Kind::kOutput, launch.problem.h, launch.first_matrix);
 }
 

@@ -82,8 +82,7 @@ int64_t matrices_per_launch(const Problem& problem, const WideGeometry& geometry
 Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) {
   const WideGeometry geometry(problem, gpu, config);
   std::vector<WideLaunch> passes = {{problem, geometry}};
-  if (problem.operation == Operation::kQr && problem.q_columns() > 0)
-    passes.push_back({problem, geometry, true});
+  if (geometry.q_strips > 0) passes.push_back({problem, geometry, true});
   Schedule schedule{.halves = Halves::kByNorm, .shuns_steps = true};
   for (const WideLaunch& pass : passes) schedule.kernels.push_back(kernel_of(pass));
   if (geometry.peeled > 0) schedule.kernels.push_back(peeling_kernel_of(passes[0]));

@@ -19,9 +19,7 @@ struct WideLaunch {
   int64_t panels_offset_bytes = 0;
 
   bool writes_r() const { return problem.operation == Operation::kQr && !forms_q; }
-  int64_t strips() const {
-    return forms_q ? ceil_div(problem.q_columns() - geometry.peeled, WideGeometry::kWidth) : geometry.strips;
-  }
+  int64_t strips() const { return forms_q ? geometry.q_strips : geometry.strips; }
 };
 
 struct WideParameters {

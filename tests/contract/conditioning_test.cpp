@@ -1,4 +1,4 @@
-// Panels with dependent columns, which blocked and wide's larger teams condition.
+// Panels with dependent columns, which blocked and some of wide's teams condition.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
