@@ -172,7 +172,10 @@ std::pair<Problem, Config> foreign_twin(Problem part, const Gpu& gpu, const Conf
 template <class Make>
 Schedule from_its_template(const Problem& part, const Gpu& gpu, const Config& config, const Make& make) {
   const Template& entry = find_template(config.name);
-  if (!part.full_range || !entry.twin) return make(entry, part, config);
+  const bool is_foreign = part.full_range && entry.twin &&
+                          std::ranges::count(entry.configs(largest_of_class(configured_part(part)), gpu),
+                                             with_class(config, std::nullopt)) == 0;
+  if (!is_foreign) return make(entry, part, config);
   const auto [twin, its_config] = foreign_twin(part, gpu, config);
   return make(find_template(its_config.name), twin, its_config);
 }

@@ -26,7 +26,8 @@ struct Template {
   std::optional<Schedule> (*least_squares_schedule)(const Problem&, const Gpu&, const Config&) = nullptr;
   // What its qr_schedule adds to the geqrf's time, for a qr that has a Q. May be null.
   std::optional<double> (*q_microseconds)(const Problem&, const Gpu&, const Config&) = nullptr;
-  // If it has no kernels for the full range, what the configuration of its twin starts from (row_guard.h).
+  // For settings that do not fit the full range, what the configuration of their twin starts from
+  // (row_guard.h).
   std::optional<Config> twin;
   // The twin of a geqrf instead, where it is quicker even with one matrix at a time.
   std::optional<Config> single_twin;

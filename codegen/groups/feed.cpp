@@ -26,8 +26,9 @@ void Feed::in_first_warp(const Kernel::Body& body) const { group_.kernel().if_th
 void Feed::fetch(const Pointer& from) const {
   const StoredTile to = first_.value().next(*fetched_ % depth_);
   Mbarrier(barriers_ + *fetched_ % depth_)
-      .arrive_with_bulk_copy(is_elected_lane(to.kernel()), to.address({0, 0}), from,
-                             to.size(kRows) * to.size(kColumns) * size_bytes(to.element()));
+      .arrive_with_bulk_copy(
+          is_elected_lane(to.kernel()), to.address({0, 0}), from,
+          stored_elements(to.format(), to.size(kRows) * to.size(kColumns)) * size_bytes(to.element()));
   fetched_.set(*fetched_ + 1);
 }
 

@@ -22,7 +22,9 @@ class Steps {
   double moves() const {
     return 2.9 + (is_aligned_ ? 1.7 : 2.4) * geometry_.slots + sum_ + geometry_.peeled * (0.5 + sum_);
   }
-  double update(int64_t panel) const { return 0.9 + sum_ + 0.62 * tiles(panel); }
+  double update(int64_t panel) const {
+    return 0.9 + sum_ + (geometry_.is_full_range() ? 1.4 : 0.62) * tiles(panel);
+  }
   double panel(int64_t panel) const { return 12 + sum_ + 1.9 * tiles(panel); }
 
  private:

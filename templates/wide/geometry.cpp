@@ -23,7 +23,8 @@ bool peels(const Problem& problem) {
 }  // namespace
 
 WideGeometry::WideGeometry(const Problem& problem, const Gpu& gpu, const Config& config)
-    : team(config.params.at("team")),
+    : format(problem.full_range ? Format::kThirds : Format::kHalves),
+      team(config.params.at("team")),
       is_cooperative(team > kMaxCluster),
       peeled(peels(problem) ? 1 : 0),
       row_tiles(ceil_div(problem.m - peeled, kWidth)),
@@ -35,6 +36,12 @@ WideGeometry::WideGeometry(const Problem& problem, const Gpu& gpu, const Config&
       published_panels(q_strips > 0 ? panels : std::min(panels, strips - 1)),
       slots(static_cast<int>(ceil_div(largest_of_class(problem).m - peeled, kWidth * kGroups * team))),
       teams(running_teams(gpu, team)) {}
+
+// Shared memory has room for 14 tiles of FP32, of which a sum takes two, or three in a cluster.
+int WideGeometry::feed_depth() const {
+  const int free_tiles = team == 1 || is_cooperative ? 12 : 11;
+  return free_tiles * kTileElements / (kGroups * published_tile_elements());
+}
 
 int64_t WideGeometry::window(int64_t batch, int64_t depth) const {
   const int64_t wanted = ceil_div<int64_t>(teams, depth);

@@ -36,6 +36,7 @@ struct WideGeometry {
   }
   // A peeled reflector comes before them, with its tau and beta.
   int peeled_tiles() const { return peeled * ceil_div(held_rows() + 2, kTileElements); }
+  int published_tile_elements() const { return stored_elements(format, kTileElements); }
   int64_t published_tiles() const { return peeled_tiles() + first_tile_of(published_panels, row_tiles); }
   int held_rows() const { return team * kGroups * slots * kWidth; }
   int triangle_word() const { return kFirstBoxWord + (is_cooperative ? (team + 1) * kBoxWords : 0); }
@@ -46,6 +47,13 @@ struct WideGeometry {
   // How many matrices take turns at the tickets, for `depth` strips of each to be under way together.
   int64_t window(int64_t batch, int64_t depth = 1) const;
 
+  bool is_full_range() const { return format == Format::kThirds; }
+  // The buffers of a warpgroup's Feed.
+  int feed_depth() const;
+  // Whether they have room for a panel's T and V. Otherwise an update fetches V for each of its products.
+  bool holds_panel() const { return slots < feed_depth(); }
+
+  Format format;  // Of the published tiles.
   int team;
   bool is_cooperative;  // Whether a team is too large for a cluster.
   int peeled;           // 1 if the first column is (peel.h). What follows is without it and the first row.

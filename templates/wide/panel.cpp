@@ -38,8 +38,8 @@ WideGram overlapping_gram(const WideWorker& worker) {
 // and is quicker without conditioning's code.
 std::optional<Conditioning> conditioning_of(const WideWorker& worker, const GramPass& pass) {
   const WideGeometry& geometry = worker.launch.geometry;
-  if (geometry.team <= 2 || (!geometry.is_cooperative && geometry.slots == WideGeometry::kMaxSlots))
-    return std::nullopt;
+  const bool is_full = !geometry.is_cooperative && geometry.slots == WideGeometry::kMaxSlots;
+  if (geometry.team <= 2 || (is_full && !geometry.is_full_range())) return std::nullopt;
   return Conditioning(worker.k, pass);
 }
 

@@ -1,15 +1,18 @@
 #include "templates/wide/update.h"
 
 #include "codegen/tiles/dot.h"
+#include "templates/compose/row_marks.h"
 
 namespace qrjit::templates {
 namespace {
 
 constexpr int kWidth = WideGeometry::kWidth;
+constexpr int kHalf = kWidth / 2;
 
 StoredTile feed_buffers(const WideWorker& worker) {
-  const int elements = feed_depth(worker.launch.geometry) * WideGeometry::kTileElements;
-  return {worker.group.allocate(Type::kF32, elements), kWidth, kWidth, Format::kHalves};
+  const WideGeometry& geometry = worker.launch.geometry;
+  const int elements = geometry.feed_depth() * geometry.published_tile_elements();
+  return {worker.group.allocate(Type::kF32, elements), kWidth, kWidth, geometry.format};
 }
 
 }  // namespace
@@ -32,8 +35,8 @@ Tile own_dots(const std::vector<Tile>& a, const std::vector<Tile>& b) {
 
 // C' -= (C' V) T V'. The warpgroups go at their own pace but for the sum, so that one's products run beside
 // the other's arithmetic. Buffers are refilled while products are under way.
-void WideUpdate::apply(const Value& panel, const WideStrip& strip) const {
-  const Value first = first_tile(panel);
+void WideUpdate::apply(const Value& turn, const WideStrip& strip) const {
+  const Value first = first_tile(panel_at(turn));
   const auto for_tiles = [&](const std::function<void(const TileVariable& c, const Value& place)>& body) {
     for (int slot = 0; slot < std::ssize(strip); ++slot) {
       const Value tile = worker_.tile_in(slot);
@@ -41,27 +44,53 @@ void WideUpdate::apply(const Value& panel, const WideStrip& strip) const {
                  [&] { body(strip[slot], (tile - first) / WideGeometry::kGroups + 1); });
     }
   };
+  const bool holds = geometry_.holds_panel();
+  const auto sync_and_refill = [&] {
+    worker_.group.sync();
+    refill();
+  };
 
   const Tile zero = Tile::filled(k_, worker_.layout, Type::kF32, 0);
   const TileVariable w(zero);
   // Registers are scarcest here. So the buffer of the last panel's last tile is refilled only if this one
   // needs it.
-  const bool needs_every_buffer = std::ssize(strip) + 1 == feed_depth(worker_.launch.geometry);
+  const bool needs_every_buffer = geometry_.slots + 1 == geometry_.feed_depth();
   for_tiles([&](const TileVariable& c, const Value& place) {
-    w.set(dot_add(*w, 1, *c, feed_.wait(place), [&] {
+    w.set(add_product(*w, 1, *c, feed_.wait(holds ? place : Value(0)), [&] {
       if (needs_every_buffer) k_.if_then(place == 1, [&] { refill(); });
+      if (!holds) sync_and_refill();
     }));
+    if (!holds) feed_.pass();
   });
   const StoredTile t = feed_.wait(0);
-  const Tile own = dot_add(zero, 1, *w, worker_.launch.forms_q ? t.t() : t, [&] { refill(); });
+  const Tile own = add_product(zero, 1, of_turn(*w, turn), worker_.launch.forms_q ? t.t() : t,
+                               [&] { holds ? refill() : sync_and_refill(); });
   feed_.pass();
-  const Tile y = left_factor(worker_.team.reduce(room_, own, std::plus<>()), Format::kHalves);
+  const Tile y = left_factor(worker_.team.reduce(room_, of_turn(own, turn), std::plus<>()), geometry_.format);
   for_tiles([&](const TileVariable& c, const Value&) {
-    c.set(dot_add(*c, -1, y, feed_.held(0).t(), [&] {
-      worker_.group.sync();
-      refill();
-    }));
+    c.set(add_product(*c, -1, y, (holds ? feed_.held(0) : feed_.wait(0)).t(), sync_and_refill));
     feed_.pass();
+  });
+}
+
+// Beside four slots, the registers have room for the thirds of only half a left factor.
+Tile WideUpdate::add_product(const Tile& c, double factor, const Tile& a, const StoredTile& b,
+                             const Kernel::Body& meanwhile) const {
+  const int depth = geometry_.is_full_range() && geometry_.slots == WideGeometry::kMaxSlots ? kHalf : kWidth;
+  Tile sum = c;
+  for (int inner = 0; inner < kWidth; inner += depth) {
+    sum = dot_add(sum, factor, a.slice(kColumns, inner, depth), b.slice(kRows, inner, depth),
+                  inner == 0 ? meanwhile : nullptr);
+  }
+  return sum;
+}
+
+// Zero for the reflectors that the turn does not apply. The T of a half is a block of the panel's.
+Tile WideUpdate::of_turn(const Tile& w, const Value& turn) const {
+  if (turns_per_panel_ == 1) return w;
+  const Value left_out = where(is_halved(turn), (turn & 1) ^ (worker_.launch.forms_q ? 0 : 1), 2);
+  return Tile::of(w.layout(), [&](int row, int column) {
+    return where(left_out == column / kHalf, 0, w.at(row, column));
   });
 }
 
@@ -69,29 +98,47 @@ WideUpdate::WideUpdate(const WideWorker& worker, const WideTask& task, const Val
                        const Value& published)
     : k_(worker.k),
       worker_(worker),
+      geometry_(worker.launch.geometry),
       task_(task),
       panels_(panels),
+      turns_per_panel_(geometry_.is_full_range() ? 2 : 1),
+      mark_(geometry_.is_full_range() ? worker.parameters.selection.mark(task.matrix) : Value(0)),
       end_tile_(worker.first_from(worker.row_tiles())),
       room_(worker.team.allocate(Type::kF32, WideGeometry::kTileElements)),
       feed_(worker.feed.with_buffers(feed_buffers(worker))),
       published_(min(published, panels)),
       turn_(k_, 0),
-      tile_(k_, -1) {
+      tile_(k_, -1),
+      is_first_time_(k_, !geometry_.holds_panel()) {
   fence_async_proxy(k_);
   sync_block(k_);
   refill();
 }
 
 void WideUpdate::apply_to(const WideStrip& strip) const {
-  k_.loop(0, panels_, 1, [&](const Value& turn) {
-    worker_.group.sync();
-    if (!worker_.launch.forms_q) feed_.in_first_warp([&] { wait_for_panel(turn); });
-    apply(panel_at(turn), strip);
-  });
+  const Variable turn(k_, 0);
+  k_.while_do([&] { return *turn < panels_ * turns_per_panel_; },
+              [&] {
+                worker_.group.sync();
+                if (!worker_.launch.forms_q)
+                  feed_.in_first_warp([&] { wait_for_panel(*turn / turns_per_panel_); });
+                apply(*turn, strip);
+                turn.set(after(*turn));
+              });
 }
 
 Value WideUpdate::panel_at(const Value& turn) const {
-  return worker_.launch.forms_q ? panels_ - 1 - turn : turn;
+  const Value done = turn / turns_per_panel_;
+  return worker_.launch.forms_q ? panels_ - 1 - done : done;
+}
+
+Value WideUpdate::is_halved(const Value& turn) const {
+  const Value first = panel_at(turn) * kWidth + geometry_.peeled;
+  return is_near_step(mark_, first, first + kWidth, worker_.parameters.reflectors + geometry_.peeled);
+}
+
+Value WideUpdate::after(const Value& turn) const {
+  return turns_per_panel_ == 1 ? turn + 1 : where(is_halved(turn), turn + 1, turn + 2);
 }
 
 // The warpgroup's first that the panel reaches.
@@ -100,30 +147,35 @@ Value WideUpdate::first_tile(const Value& panel) const {
   return first + ((first ^ worker_.group.index()) & 1);
 }
 
-Value WideUpdate::is_published(const Value& turn) const { return turn < *published_; }
+Value WideUpdate::is_published(const Value& done) const { return done < *published_; }
 
 // It also looks once whether the next has come.
-void WideUpdate::wait_for_panel(const Value& turn) const {
-  k_.if_then(!is_published(min(turn + 1, panels_ - 1)), [&] {
+void WideUpdate::wait_for_panel(const Value& done) const {
+  k_.if_then(!is_published(min(done + 1, panels_ - 1)), [&] {
     k_.repeat([&] {
       published_.set(min(worker_.published_panels(task_.matrix), panels_));
       fetch_more();
-      return !is_published(turn);
+      return !is_published(done);
     });
   });
 }
 
 void WideUpdate::fetch_more() const {
-  k_.while_do([&] { return feed_.has_room() & is_published(*turn_); },
-              [&] {
-                const Value panel = panel_at(*turn_);
-                const Value is_t = *tile_ < 0;
-                feed_.fetch(worker_.published(task_, panel, where(is_t, panel - 1, worker_.in_strip(*tile_)))
-                                .address({0, 0}));
-                const Value next = where(is_t, first_tile(panel), *tile_ + WideGeometry::kGroups);
-                tile_.set(where(next < end_tile_, next, -1));
-                turn_.set(where(next < end_tile_, *turn_, *turn_ + 1));
-              });
+  k_.while_do(
+      [&] { return feed_.has_room() & is_published(*turn_ / turns_per_panel_); },
+      [&] {
+        const Value panel = panel_at(*turn_);
+        const Value is_t = *tile_ < 0;
+        const Value is_first_time = geometry_.holds_panel() ? Value(false) : *is_first_time_;
+        k_.if_then(!(is_t & is_first_time), [&] {
+          feed_.fetch(worker_.published(task_, panel, where(is_t, panel - 1, worker_.in_strip(*tile_)))
+                          .address({0, 0}));
+        });
+        const Value next = where(is_t, first_tile(panel), *tile_ + WideGeometry::kGroups);
+        tile_.set(where(next < end_tile_, next, -1));
+        turn_.set(where((next < end_tile_) | is_first_time, *turn_, after(*turn_)));
+        is_first_time_.set(*is_first_time_ ^ (next >= end_tile_));
+      });
 }
 
 void WideUpdate::refill() const {

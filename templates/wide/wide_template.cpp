@@ -17,7 +17,6 @@ constexpr int kWidth = WideGeometry::kWidth;
 constexpr int kSmemBytes = 227 * 1024;
 constexpr int kPeelingThreads = 128;
 constexpr int kPeelingSmemBytes = 1024;
-constexpr int64_t kTileBytes = int64_t{4} * WideGeometry::kTileElements;
 constexpr int64_t kCounterBytes = int64_t{4} * WideGeometry::kCounterWords;
 constexpr int64_t kSpareWorkspaceBytes = int64_t{16} << 20;
 constexpr int64_t kMaxTasksPerLaunch = int64_t{1} << 30;
@@ -25,10 +24,21 @@ constexpr int64_t kMaxTasksPerLaunch = int64_t{1} << 30;
 constexpr int64_t kMinSize = 129;
 constexpr int64_t kMaxColumns = int64_t{1} << 24;
 
+int64_t published_bytes(const WideGeometry& geometry) {
+  return geometry.published_tiles() * geometry.published_tile_elements() * 4;
+}
+
+// Its panels must fit the workspace's limit. A cooperative twin would cost every call an idle launch that
+// cannot start early.
+bool suits_full_range(const Problem& problem, const WideGeometry& geometry) {
+  return !geometry.is_cooperative &&
+         published_bytes(geometry) <= 4 * problem.m * problem.n + kSpareWorkspaceBytes;
+}
+
 std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
   if (gpu.isa != Isa::kHopper || gpu.smem_bytes_per_block < kSmemBytes || !gpu.has_fast_fp64 ||
-      problem.scalar != Scalar::kF32 || problem.full_range || problem.operation != Operation::kGeqrf ||
-      problem.m < kMinSize || problem.n <= kWidth || problem.n > kMaxColumns) {
+      problem.scalar != Scalar::kF32 || problem.operation != Operation::kGeqrf || problem.m < kMinSize ||
+      problem.n <= kWidth || problem.n > kMaxColumns) {
     return {};
   }
   std::vector<Config> configs;
@@ -40,7 +50,7 @@ std::vector<Config> configs(const Problem& problem, const Gpu& gpu) {
     const WideGeometry geometry(problem, gpu, config);
     if (geometry.slots >= last_slots) continue;
     last_slots = geometry.slots;
-    configs.push_back(config);
+    if (!problem.full_range || suits_full_range(problem, geometry)) configs.push_back(config);
   }
   return configs;
 }
@@ -74,7 +84,7 @@ KernelSource kernel_of(const WideLaunch& launch) {
 int64_t matrices_per_launch(const Problem& problem, const WideGeometry& geometry) {
   const int64_t budget =
       (4 * problem.m * problem.n - 2 * kCounterBytes) * problem.batch + kSpareWorkspaceBytes;
-  const int64_t most = std::min(budget / std::max<int64_t>(geometry.published_tiles() * kTileBytes, 1),
+  const int64_t most = std::min(budget / std::max<int64_t>(published_bytes(geometry), 1),
                                 kMaxTasksPerLaunch / std::max(geometry.strips, geometry.row_tiles));
   return ceil_div(problem.batch, ceil_div(problem.batch, std::max<int64_t>(most, 1)));
 }
@@ -83,7 +93,7 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
   const WideGeometry geometry(problem, gpu, config);
   std::vector<WideLaunch> passes = {{problem, geometry}};
   if (geometry.q_strips > 0) passes.push_back({problem, geometry, true});
-  Schedule schedule{.halves = Halves::kByNorm, .shuns_steps = true};
+  Schedule schedule{.halves = problem.full_range ? Halves::kNone : Halves::kByNorm, .shuns_steps = true};
   for (const WideLaunch& pass : passes) schedule.kernels.push_back(kernel_of(pass));
   if (geometry.peeled > 0) schedule.kernels.push_back(peeling_kernel_of(passes[0]));
 
@@ -94,7 +104,7 @@ Schedule schedule(const Problem& problem, const Gpu& gpu, const Config& config) 
   schedule.zeroed_bytes = ceil_div(problem.batch, per_launch) * std::ssize(passes) * counters_bytes;
   const int64_t panels_offset_bytes =
       schedule.zeroed_bytes + round_up(teams * 4 * geometry.team_words(), 256);
-  schedule.workspace_bytes = panels_offset_bytes + per_launch * geometry.published_tiles() * kTileBytes;
+  schedule.workspace_bytes = panels_offset_bytes + per_launch * published_bytes(geometry);
   for (int64_t first = 0; first < problem.batch; first += per_launch) {
     for (int kernel = 0; kernel < std::ssize(passes); ++kernel) {
       WideLaunch pass = passes[kernel];

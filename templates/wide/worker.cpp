@@ -25,11 +25,9 @@ StoredTile buffer_of(const MatrixBatch& batch, const Pointer& memory, int lines)
 
 }  // namespace
 
-// Shared memory has room for 14 tiles, of which a sum takes two, or three in a cluster.
-int feed_depth(const WideGeometry& geometry) { return geometry.team == 1 || geometry.is_cooperative ? 6 : 5; }
-
 WideParameters::WideParameters(Signature s, const WideLaunch& launch)
-    : selection(s, launch.problem, launch.first_matrix) {
+    : selection(s, launch.problem, launch.first_matrix),
+      tile_elements(launch.geometry.published_tile_elements()) {
   using Kind = Argument::Kind;
   const Problem& problem = launch.problem;
   const WideGeometry& geometry = launch.geometry;
@@ -67,7 +65,7 @@ WideWorker::WideWorker(Kernel& kernel, const WideLaunch& its_launch)
       parameters(Signature(k), launch),
       group(k, WideGeometry::kGroupWarps),
       layout(group.fragments(kWidth, kWidth)),
-      feed(group, feed_depth(launch.geometry)),
+      feed(group, launch.geometry.feed_depth()),
       team(group, launch.geometry.team, mailroom()),
       column_room(team.allocate(Type::kF64, kWidth)),
       inverse_scales(allocate_shared(k, Type::kF32, kWidth)),
@@ -200,7 +198,7 @@ Pointer WideWorker::arrivals(const Value& matrix) const {
 }
 
 StoredTile WideWorker::published(const WideTask& task, const Value& panel, const Value& tile_of_strip) const {
-  return StoredTile(parameters.panels, kWidth, kWidth, Format::kHalves)
+  return StoredTile(parameters.panels, kWidth, kWidth, launch.geometry.format)
       .next(task.matrix * parameters.published_tiles + WideGeometry::first_tile_of(panel, row_tiles()) +
             (tile_of_strip - panel + (1 + launch.geometry.peeled_tiles())));
 }

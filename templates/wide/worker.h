@@ -26,10 +26,11 @@ struct WideParameters {
   WideParameters(Signature s, const WideLaunch& launch);
 
   Pointer peeled(const Value& matrix) const {
-    return panels + (matrix * published_tiles).to(Type::kI64) * WideGeometry::kTileElements;
+    return panels + (matrix * published_tiles).to(Type::kI64) * tile_elements;
   }
 
   Selection selection;
+  int tile_elements;  // Of a published one.
   MatrixBatch input;
   MatrixBatch output;
   BatchStart tau;
@@ -125,8 +126,5 @@ class WideWorker {
   Pointer buffers_;
   Value any_marked_;
 };
-
-// The buffers of a warpgroup's Feed.
-int feed_depth(const WideGeometry& geometry);
 
 }  // namespace qrjit::templates

@@ -31,6 +31,7 @@ TEST(Steps, KeepTheRowLimitInEveryType) {
   const std::string blocked = " config=blocked:panel_width=32,panels=4,team=132";
   const std::vector<std::pair<std::string, int>> cases = {
       {"1x400x130 config=wide:team=1", 14},
+      {"1x400x130 op=qr config=wide:team=4", 14},
       {"1x400x130 op=qr config=blocked:panel_width=64,panels=2,team=132", 14},
       {"1x400x130 range=full" + blocked, 30},
       {"1x400x130 type=f64 op=qr" + blocked, 30},

@@ -82,14 +82,26 @@ TEST_F(Wide, PeelsHardInputsInPlace) {
   EXPECT_EQ(results[1].h(0, 0), no_tail(0, 0));
 }
 
-TEST_F(Wide, GivesLightRowsATeamThatSuitsTheSameBatch) {
+// Three and four slots fetch V twice in a cluster, and four in one block.
+TEST_F(Wide, KeepsTheFullRangeWithAnyNumberOfSlots) {
+  for (const Family family : {Family::kGraded, Family::kStepped}) {
+    expect_right({"2x512x200 config=wide:team=1", "1x380x135 op=qr range=full config=wide:team=1",
+                  "1x1100x135 in=col out=row config=wide:team=3", "1x1025x130 op=qr config=wide:team=2",
+                  "2x140x270 op=qr positive=1 config=wide:team=2"},
+                 {family, 2});
+  }
+}
+
+TEST_F(Wide, IsItsOwnTwinUnlessItIsCooperativeOrItsPanelsAreTooLarge) {
   const auto twin_of = [](const std::string& text) {
     const PlanRequest request = parse_request(text);
-    return describe_plan(find_gpu("H100"), request.problem, request.options).kernels.at(1);
+    return describe_plan(find_gpu("H100"), request.problem, request.options)
+        .kernels.at(request.problem.operation == Operation::kQr ? 2 : 1);
   };
-  EXPECT_THAT(twin_of("1x2048 config=wide:team=16"), testing::ContainsRegex("strip.*_team8_"));
-  EXPECT_THAT(twin_of("8x2048 config=wide:team=4"), testing::ContainsRegex("strip.*_team2_"));
-  EXPECT_THAT(twin_of("1x8192 config=wide:team=16"), testing::HasSubstr("blocked"));
+  EXPECT_THAT(twin_of("1x8192 config=wide:team=16"), testing::HasSubstr("wide_f32_range"));
+  EXPECT_THAT(twin_of("1x8192x512 config=wide:team=16"), testing::HasSubstr("wide_f32_range"));
+  EXPECT_THAT(twin_of("1x8192x512 op=qr config=wide:team=32"), testing::HasSubstr("strip"));
+  EXPECT_THAT(twin_of("1x8192x3072 op=qr config=wide:team=16"), testing::HasSubstr("strip"));
 }
 
 TEST_F(Wide, LeavesLightRowsToBlockedOneMatrixAtATime) {
