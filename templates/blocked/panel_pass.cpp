@@ -2,6 +2,7 @@
 
 #include "codegen/groups/crew.h"
 #include "templates/blocked/sharing.h"
+#include "templates/blocked/top_loop.h"
 #include "templates/pieces/conditioning.h"
 #include "templates/pieces/scaling.h"
 
@@ -13,6 +14,8 @@ constexpr int kSafeExponent = 300;
 // If B has less than this of every column's squares, passes fail because the rows fall steeply. Conditioning
 // would not end that.
 constexpr double kLeastShareBelow = 0x1p-16;
+// If it has more than this of each, a TopLoop would fail where the elimination has.
+constexpr double kMostShareForLoop = 0x1p-8;
 
 Value exponent_of(const Value& size, Type element) {
   return (size >> (traits(element).fraction_bits % 32)) - traits(element).exponent_bias;
@@ -65,11 +68,17 @@ class Pass {
                             [&](const Value& shifted) {
                               gram.address({c_, c_}).store(-shifted);
                             });
-      const Value again = accepted < *end;
+      const Variable valid(where(accepted == *end, accepted, -1));  // The end for which the results hold.
       const Variable is_wanted(k_, false);
-      k_.if_then(again, [&] { is_wanted.set(wants_conditioning()); });
-      end.set(where(conditioning_.advance(!again, *is_wanted), *end, accepted));
-      return again;
+      k_.if_then(*valid < 0, [&] {
+        k_.if_then(
+            (!conditioning_.is_due()) & any_in_block(squares_below() < own_.squares * kMostShareForLoop),
+            [&] { valid.set(loop_over_top(begin, *end)); });
+        is_wanted.set(wants_conditioning());
+      });
+      const Value starts_again = conditioning_.advance(*valid == *end, *is_wanted) & (*valid < *end);
+      end.set(where(starts_again, *end, max(accepted, *valid)));
+      return *valid < *end;
     });
     k_.if_else(
         conditioning_.is_made(), [&] { write_conditioned(); }, [&] { write_results(*end); });
@@ -88,10 +97,18 @@ class Pass {
     });
   }
 
+  Value squares_below() const { return pass_.below_gram.address({c_, c_}).load(); }
+
+  Value loop_over_top(const Value& begin, const Value& end) const {
+    const auto is_zero_below = [&](const Value& column) {
+      return (pass_.state.sizes(1) + column).load() == 0;
+    };
+    return TopLoop{gram_pass_, top_, pass_.below_gram, is_zero_below, begin, end}.run();
+  }
+
   // Another round helps only if the last has left some column short.
   Value wants_conditioning() const {
-    const Value squares_below = pass_.below_gram.address({c_, c_}).load();
-    const Value has_share_below = any_in_block(squares_below > own_.squares * kLeastShareBelow);
+    const Value has_share_below = any_in_block(squares_below() > own_.squares * kLeastShareBelow);
     const Value wants = pass_.may_condition & follows_rounds_ & has_share_below;
     if (Conditioning::most_rounds(element_) == 1) return wants;
     const Value is_short = (own_.size != 0) & (own_.squares < Conditioning::kNorm * Conditioning::kNorm / 2);

@@ -4,7 +4,6 @@
 
 #include <cmath>
 
-#include "runtime/verify/reference_qr.h"
 #include "tests/contract/hard_inputs.h"
 #include "tests/contract/job.h"
 #include "tests/contract/passes.h"
@@ -83,11 +82,11 @@ TEST(Conditioning, ReflectsNoColumnOfWhichNothingIsLeftUnlessAnEntryIsAsSmall) {
   });
 }
 
-// Here a pass would be lost on it.
+// Here a pass would be lost on it. The repeat ends the first.
 TEST(Conditioning, IsLeftOutWhereRowsFallSteeplyWithinTheTop) {
   const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3");
-  const Matrix a = changed(with_repeats(plan.problem(), 0), "a step",
-                           [](int64_t i, int64_t, double x) { return i < 9 ? x : x * 1e-30; });
+  const Matrix a = changed(with_repeats(plan.problem(), 1), "a step",
+                           [](int64_t i, int64_t, double x) { return i < 1 ? x : x * 1e-30; });
   EXPECT_EQ(passes_for(plan, a), (Passes{2, 0}));
 }
 
@@ -132,11 +131,8 @@ TEST(Conditioning, KeepsTheReflectorsTheirSignsAndZeroTails) {
     EXPECT_EQ(ours.tau[12], 0);
 
     const bool is_single = plan.problem().scalar == Scalar::kF32;
-    Matrix h =
-        changed(a, "", [&](int64_t, int64_t, double x) { return is_single ? static_cast<float>(x) : x; });
-    std::vector<double> tau(a.n);
-    verify::reference_geqrf(verify::Algorithm::kUnblocked,
-                            verify::View<double>{h.values.data(), a.m, a.n, 1, a.m}, tau.data(), 1);
+    const auto [h, tau, failure] = reference(
+        changed(a, "", [&](int64_t, int64_t, double x) { return is_single ? static_cast<float>(x) : x; }));
     EXPECT_THAT(ours.tau, testing::Pointwise(testing::DoubleNear(is_single ? 1e-3 : 1e-13), tau));
     EXPECT_THAT(ours.h.values, testing::Pointwise(testing::DoubleNear(is_single ? 1e-2 : 1e-12), h.values));
     for (int64_t j = 0; j < a.n; ++j) EXPECT_EQ(ours.h(j, j) > 0, h(j, j) > 0) << j;

@@ -9,6 +9,7 @@
 
 #include "runtime/planning/problem.h"
 #include "runtime/verify/batch.h"
+#include "runtime/verify/reference_qr.h"
 #include "tests/contract/guarded.h"
 #include "tests/support/device.h"
 
@@ -116,6 +117,13 @@ std::vector<Factored> factor(const Plan& plan, const std::vector<Matrix>& inputs
     run(plan, inputs, first, placement, results);
   }
   return results;
+}
+
+Factored reference(Matrix a) {
+  std::vector<double> tau(std::min(a.m, a.n));
+  verify::reference_geqrf(verify::Algorithm::kUnblocked,
+                          verify::View<double>{a.values.data(), a.m, a.n, 1, a.m}, tau.data(), 1);
+  return {a, tau};
 }
 
 void expect_contract(const Plan& plan, const std::vector<Matrix>& inputs, const Placement& placement) {

@@ -49,6 +49,9 @@ struct Factored {
 std::vector<Factored> factor(const Plan& plan, const std::vector<Matrix>& inputs,
                              const Placement& placement = {});
 
+// What LAPACK's unblocked algorithm gives in FP64.
+Factored reference(Matrix a);
+
 // Fails the test for each input whose result breaks the contract.
 void expect_contract(const Plan& plan, const std::vector<Matrix>& inputs, const Placement& placement = {});
 

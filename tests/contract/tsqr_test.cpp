@@ -5,7 +5,6 @@
 
 #include "runtime/planning/config_text.h"
 #include "runtime/planning/planner.h"
-#include "runtime/verify/reference_qr.h"
 #include "tests/contract/hard_inputs.h"
 #include "tests/contract/job.h"
 #include "tests/contract/passes.h"
@@ -85,7 +84,7 @@ TEST(Tsqr, NotesTheSignsOfAPositiveQr) {
 // Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn.
 TEST(Tsqr, GivesLapacksReflectorsBesideAMatrixWithNan) {
   const Plan plan = plan_of("2x700x16 type=f64 config=blocked:panel_width=16,team=3");
-  Matrix a = changed(stubborn_input(plan.problem()), "zero tails", [](int64_t i, int64_t j, double x) {
+  const Matrix a = changed(stubborn_input(plan.problem()), "zero tails", [](int64_t i, int64_t j, double x) {
     return j == 10 || (j == 12 && i != 12) || (j < 12 && i == 12) ? 0 : x;
   });
   Matrix with_nan = a;
@@ -93,16 +92,14 @@ TEST(Tsqr, GivesLapacksReflectorsBesideAMatrixWithNan) {
   const std::vector<Factored> results = factor(plan, {with_nan, a});
   EXPECT_FALSE(results[0].finite());
 
-  std::vector<double> tau(a.n);
-  verify::reference_geqrf(verify::Algorithm::kUnblocked,
-                          verify::View<double>{a.values.data(), a.m, a.n, 1, a.m}, tau.data(), 1);
+  const Factored lapack = reference(a);
   const Factored& ours = results[1];
   EXPECT_EQ(ours.tau[10], 0);
   EXPECT_EQ(ours.tau[12], 0);
   for (int64_t j = 0; j < a.n; ++j) {
-    EXPECT_NEAR(ours.tau[j], tau[j], 1e-13) << j;
+    EXPECT_NEAR(ours.tau[j], lapack.tau[j], 1e-13) << j;
     for (int64_t i = 0; i < a.m; ++i)
-      ASSERT_NEAR(ours.h(i, j), a(i, j), std::ldexp(1e-12, i <= j ? kUnconditionedOctaves : 0))
+      ASSERT_NEAR(ours.h(i, j), lapack.h(i, j), std::ldexp(1e-12, i <= j ? kUnconditionedOctaves : 0))
           << i << ", " << j;
   }
 }

@@ -1,0 +1,120 @@
+// The blocked template's panels whose columns cancel within the top.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "tests/contract/hard_inputs.h"
+#include "tests/contract/job.h"
+#include "tests/contract/passes.h"
+#include "tests/contract/subjects.h"
+
+namespace qrjit::contract {
+namespace {
+
+Matrix normal(const Problem& problem) {
+  return family_input({.m = problem.m, .n = problem.n}, {Family::kDense, 0, 1});
+}
+
+// The first `rows` fall by so many octaves in all.
+Matrix with_stairs(const Matrix& a, int64_t rows, double octaves) {
+  return changed(
+      a, a.name + ", " + std::to_string(rows) + " stairs of 2^" + std::to_string(octaves),
+      [&](int64_t i, int64_t, double x) {
+        return x / std::exp2(octaves * static_cast<double>(std::min(i, rows)) / static_cast<double>(rows));
+      });
+}
+
+// Its subdiagonal is small, so its columns nearly depend on each other.
+Matrix hessenberg(const Problem& problem) {
+  return changed(normal(problem), "Hessenberg", [](int64_t i, int64_t j, double x) {
+    return i <= j ? x : i == j + 1 ? x / 64 : 0;
+  });
+}
+
+TEST(TopLoop, TakesSteepRowsAndNearTrianglesInOnePass) {
+  for (const std::string type : {"f32", "f64"}) {
+    for (const std::string width : {"16", "32", "64"}) {
+      const Plan plan =
+          plan_of("1x700x" + width + " type=" + type + " config=blocked:team=3,panel_width=" + width);
+      const Problem& problem = plan.problem();
+      const Matrix g = normal(problem);
+      for (const Matrix& a :
+           {with_stairs(g, problem.n - 3, 86), hessenberg(problem),
+            changed(g, "a step", [](int64_t i, int64_t, double x) { return i < 9 ? x : x * 1e-30; }),
+            changed(g, "nearly a triangle",
+                    [](int64_t i, int64_t j, double x) { return i <= j ? x : x * 1e-25; })})
+        EXPECT_EQ(passes_for(plan, a)[0], 1) << type << ", " << width << ", " << a.name;
+    }
+  }
+}
+
+// Column 20 repeats column 19 in the light rows too, but for a part of this size.
+TEST(TopLoop, EndsItsPassWhereTheRowsBelowCancel) {
+  const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3");
+  const Matrix g = normal(plan.problem());
+  for (const int octaves : {9, 15}) {
+    const Matrix a = changed(g, "a repeat", [&](int64_t i, int64_t j, double x) {
+      return j == 20 ? g(i, 19) + std::ldexp(x, -octaves) : x;
+    });
+    EXPECT_EQ(passes_for(plan, with_stairs(a, 5, 60)), (Passes{octaves < 12 ? 1 : 2, 0}));
+  }
+}
+
+// One row lies below the top. What is left of it in a repeated column is all rounding errors.
+Matrix with_one_row_below(const Problem& problem) {
+  const Matrix g = normal(problem);
+  return changed(g, "one row below the top", [&](int64_t i, int64_t j, double) {
+    return i < 4 || (i == problem.m - 1 && j % 3 == 0) ? g(i, j % 6) : 0;
+  });
+}
+
+// With ragged edges, both orders, columns beyond the last row, and later panels that need V and T.
+TEST(TopLoop, KeepsTheContractInABatchWithOtherPanels) {
+  std::vector<PlanRequest> requests;
+  for (const char* text : {"5x330x13 in=col out=row config=blocked:panel_width=16,team=3",
+                           "5x300x61 config=blocked:panel_width=64,team=3",
+                           "5x150x170 range=full config=blocked:panel_width=32,panels=2,team=3",
+                           "5x230x44 type=f64 config=blocked:panel_width=32,panels=2,team=3"})
+    requests.push_back(parse_request(text));
+  for_each_plan(requests, [](const Plan& plan, size_t) {
+    const Problem& problem = plan.problem();
+    const Matrix g = normal(problem);
+    const int reach = problem.scalar == Scalar::kF32 ? 50 : 800;
+    std::vector inputs = {
+        g,
+        hessenberg(problem),
+        with_one_row_below(problem),
+        with_stairs(g, 50, 86),
+        with_stairs(with_repeats(problem, 16), 7, 40),
+        changed(with_stairs(g, 10, 60), "extreme columns",
+                [&](int64_t, int64_t j, double x) { return std::ldexp(x, j % 2 == 0 ? reach : -reach); })};
+    // On both sides of the test for B's share, of the elimination's, and of underflow in FP64's squares.
+    for (const int octaves : {5, 9, 13, 17}) inputs.push_back(with_stairs(g, 8, octaves));
+    for (const int octaves : {390, 410, 520, 1000}) inputs.push_back(with_stairs(g, 1, octaves));
+    expect_contract(plan, inputs);
+  });
+}
+
+// Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn.
+TEST(TopLoop, GivesLapacksReflectors) {
+  for (const std::string type : {"f32", "f64"}) {
+    const Plan plan = plan_of("1x300x16 type=" + type + " config=blocked:panel_width=16,team=3");
+    const Matrix a = changed(normal(plan.problem()), "zero tails", [](int64_t i, int64_t j, double x) {
+      if (j == 10 || (j == 12 && i != 12) || (j < 12 && i == 12)) return 0.0;
+      return i < 3 ? x : std::ldexp(x, -40);
+    });
+    ASSERT_EQ(passes_for(plan, a), (Passes{1, 0}));
+    const Factored ours = factor(plan, {a})[0];
+    const Factored lapack = reference(a);
+    const double error = type == "f32" ? 1e-6 : 1e-12;
+    EXPECT_EQ(ours.tau[10], 0);
+    EXPECT_EQ(ours.tau[12], 0);
+    EXPECT_THAT(ours.tau, testing::Pointwise(testing::DoubleNear(error), lapack.tau));
+    for (size_t i = 0; i < a.values.size(); ++i)
+      ASSERT_NEAR(ours.h.values[i], lapack.h.values[i], 1e3 * error * std::abs(lapack.h.values[i])) << i;
+  }
+}
+
+}  // namespace
+}  // namespace qrjit::contract
