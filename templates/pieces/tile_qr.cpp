@@ -38,6 +38,7 @@ TileQr::TileQr(Kernel& k, Type element, int width)
       layout_({{kLaneRows, kRows, lanes_}, {crew_columns_, kColumns, 1}}, {{lanes_, kRows, 1}}),
       image_(padded_image(k, element, rows(element, width), width)),
       excesses_(allocate_shared(k, element, width)),
+      is_idle_(allocate_shared(k, Type::kI32, width)),
       betas_(allocate_shared(k, element, width)),
       unscales_(allocate_shared(k, element, width)) {}
 
@@ -54,15 +55,18 @@ void TileQr::run(const Task& task) const {
   const Tile is_below = head(row) > head(column);
 
   sync_block(k_);
-  k_.loop(0, k_.constant(Type::kI32, crew_columns_), 1,
-          [&](const Value& c) { prepare_column(first_column_ + c, task.factors); });
   const TileVariable held(Tile::filled(k_, layout_, element_, 0));
   k_.if_else(
-      task.factors, [&] { held.set(load(mine, layout_)); },
+      task.factors,
+      [&] {
+        held.set(load(mine, layout_));
+        scale_columns(held);
+      },
       [&] {
         const Tile given = load(head(mine), is_below.layout());
         store(head(mine), where(is_below, given, 0));
         head(held).set(where(is_below, 0, given));
+        store_if(k_.thread() < image_.size(kColumns), is_idle_ + k_.thread(), {k_.constant(Type::kI32, 0)});
       });
   sync_block(k_);
 
@@ -71,7 +75,7 @@ void TileQr::run(const Task& task) const {
   k_.loop(0, task.columns, 1, [&](const Value& step) {
     const Value j = where(task.factors, step, task.columns - 1 - step);
     k_.if_then(task.factors, [&] {
-      k_.if_then((j & -warp_columns) == warp_begin, [&] { make_reflector(*held, j, task.always_reflects); });
+      k_.if_then((j & -warp_columns) == warp_begin, [&] { make_reflector(held, j, task.always_reflects); });
       sync_block(k_);
     });
     k_.if_then((j < warp_begin + warp_columns) & (warp_begin < task.columns),
@@ -91,53 +95,55 @@ void TileQr::run(const Task& task) const {
   sync_block(k_);
 }
 
-// Scales a column that is to be factored, or finds the tau of a given reflector.
-void TileQr::prepare_column(const Value& j, const Value& factors) const {
-  const StoredTile column = image_.slice(kColumns, j, 1);
-  const Tile x = load(column, layout_.shortened(kColumns, 1));
-  k_.if_else(
-      factors,
-      [&] {
-        const ColumnScale scale(from_size_key(reduce(map(size_key, x), kRows, max).at(0, 0), element_), 1);
-        store(column, x * scale.factor);
-        (unscales_ + j).store(scale.inverse);
-      },
-      [&] { (excesses_ + j).store(excesses(where(row_index(k_, x.layout()) > j, x, 0)).at(0, 0)); });
+void TileQr::scale_columns(const TileVariable& held) const {
+  const Tile largest = map([&](const Value& key) { return from_size_key(key, element_); },
+                           reduce(map(size_key, *held), kRows, max));
+  held.set(*held * map([](const Value& x) { return ColumnScale(x, 1).factor; }, largest));
+  scatter(unscales_, column_index(k_, layout_) + first_column_,
+          map([](const Value& x) { return ColumnScale(x, 1).inverse; }, largest));
 }
 
-// What is left of a dependent column may be tiny, so it is scaled again.
-void TileQr::make_reflector(const Tile& held, const Value& j, const Value& always_reflects) const {
-  std::vector<Tile> columns;
+// What is left of a dependent column may be tiny, and is then scaled again.
+void TileQr::make_reflector(const TileVariable& held, const Value& j, const Value& always_reflects) const {
+  const Value is_own = (j & -crew_columns_) == first_column_;
+  std::vector<TileVariable> columns;
   for (int c = 0; c < crew_columns_; ++c) columns.push_back(held.slice(kColumns, c, 1));
-  const Tile x =
-      map_entries(columns, [&](const Values& entries) { return pick(entries, j % crew_columns_); });
-  const Value alpha = row_of(x, j).at(0, 0);
-  const Tile row = row_index(k_, x.layout());
-  const Tile tail = where(row > j, x, 0);
-  const Value tail_key = reduce(map(size_key, tail), kRows, max).at(0, 0);
-  const ColumnScale scale(from_size_key(max(tail_key, size_key(alpha)), element_), 1);
-  const Tile scaled = tail * scale.factor;
-  const Value marker = where(tail_key != 0, k_.constant(element_, Reflector::tail_marker(element_)), 0);
-  const Reflector reflector(alpha * scale.factor, dots(scaled, scaled, 0).at(0, 0) + marker);
+  const TileVariable x(*columns[0]);
+  with_tile(columns, j % crew_columns_, [&](const TileVariable& column) { x.set(*column); });
+  const Value alpha = row_of(*x, j).at(0, 0);
+  x.set(where(row_index(k_, x.layout()) > j % image_.size(kColumns), *x, 0));
+
+  const Variable squares(dots(*x, *x, 0).at(0, 0));
+  const Variable factor(k_.constant(element_, 1));
+  const Variable inverse(*factor);
+  k_.if_then(any_lane(is_own & (*squares < 1 / Reflector::boost(element_))), [&] {
+    const Value tail_key = reduce(map(size_key, *x), kRows, max).at(0, 0);
+    const ColumnScale scale(from_size_key(max(tail_key, size_key(alpha)), element_), 1);
+    const Value marker = where(tail_key != 0, k_.constant(element_, Reflector::tail_marker(element_)), 0);
+    x.set(*x * scale.factor);
+    squares.set(dots(*x, *x, 0).at(0, 0) + marker);
+    factor.set(scale.factor);
+    inverse.set(scale.inverse);
+  });
+  const Reflector reflector(alpha * *factor, *squares);
 
   const Value& reflects = reflector.reflects();
   const Value inverse_pivot = where(reflects, quick_divide(k_.constant(element_, 1), reflector.pivot()), 0);
-  const Tile v = scaled * inverse_pivot;
-  const Value excess = where(reflects | always_reflects, excesses(v).at(0, 0), -1);
-  const Value beta = where(reflects, reflector.beta() * scale.inverse, where(always_reflects, -alpha, alpha));
-  k_.if_then((j & -crew_columns_) == first_column_, [&] {
-    store(image_.slice(kColumns, j, 1), v);
-    (excesses_ + j).store(excess);
-    (betas_ + j).store(beta);
+  k_.if_then(is_own, [&] {
+    store(image_.slice(kColumns, j, 1), *x * inverse_pivot);
+    (is_idle_ + j).store((!(reflects | always_reflects)).to(Type::kI32));
+    (betas_ + j).store(where(reflects, reflector.beta() * *inverse, where(always_reflects, -alpha, alpha)));
   });
 }
 
+// Each warp finds tau for itself, beside its products, where that does not delay the next step.
 Tile TileQr::reflected(const Tile& held, const Value& j) const {
-  const Tile v =
-      broadcast(load(image_.slice(kColumns, j, 1), layout_.shortened(kColumns, 1)), kColumns, layout_);
+  const Tile tail = load(image_.slice(kColumns, j, 1), layout_.shortened(kColumns, 1));
+  const Tile v = broadcast(tail, kColumns, layout_);
   const Tile product = dots(v, held, 0) + row_of(held, j);
-  const Tile multiple =
-      -multiply_add(product, Tile::filled(k_, layout_, element_, (excesses_ + j).load()), product);
+  const Value excess = where((is_idle_ + j).load() != 0, -1, excesses(tail).at(0, 0));
+  store_if((j & -crew_columns_) == first_column_, excesses_ + j, {excess});
+  const Tile multiple = -multiply_add(product, Tile::filled(k_, layout_, element_, excess), product);
   // The remainder is j, but lets the compiler drop the test for rows further down.
   const Tile is_pivot = row_index(k_, layout_) == j % image_.size(kColumns);
   return multiply_add(where(is_pivot, 1, v), multiple, held);

@@ -30,8 +30,8 @@ class TileQr {
   Value tau(const Value& j) const;
 
  private:
-  void prepare_column(const Value& j, const Value& factors) const;
-  void make_reflector(const Tile& held, const Value& j, const Value& always_reflects) const;
+  void scale_columns(const TileVariable& held) const;
+  void make_reflector(const TileVariable& held, const Value& j, const Value& always_reflects) const;
   Tile reflected(const Tile& held, const Value& j) const;
   Tile excesses(const Tile& tails) const;
   Tile row_of(const Tile& tile, const Value& j) const;
@@ -45,6 +45,7 @@ class TileQr {
   Layout layout_;
   StoredTile image_;
   Pointer excesses_;  // Each tau, less 1.
+  Pointer is_idle_;   // Whether a column is not reflected.
   Pointer betas_;
   Pointer unscales_;  // The inverse of what each column is multiplied by.
 };
