@@ -15,14 +15,13 @@ constexpr double kLeastSquares = 0x1p-800;
 // A column of B counts as so large at least, since its products may have underflowed.
 constexpr double kLeastSquareBelow = 0x1p-960;
 
+// Shared memory sets the pace, so each entry that a thread reads of a vector serves two columns.
 Layout layout_of(int width, int threads) {
-  const int lanes = threads / width;
-  const int run = std::min(2, width / lanes);
-  return {{{run, kRows, 1}, {width / lanes / run, kRows, lanes * run}},
-          {{lanes, kRows, run}, {width, kColumns, 1}}};
+  const int columns = width > 16 ? 2 : 1;
+  const int lanes = threads * columns / width;
+  return {{{width / lanes, kRows, lanes}, {columns, kColumns, 1}},
+          {{lanes, kRows, 1}, {width / columns, kColumns, columns}}};
 }
-
-Value total(const Tile& terms) { return reduce(terms, kRows, std::plus<>()).at(0, 0); }
 
 class Steps {
  public:
@@ -31,82 +30,122 @@ class Steps {
         loop_(loop),
         width_(loop.pass.width()),
         layout_(layout_of(width_, k_.threads())),
+        lanes_(layout_.thread_digits()[0].size),
+        lane_(layout_.origin(k_)[kRows]),
         row_(row_index(k_, layout_)),
-        column_(layout_.origin(k_)[kColumns]),
-        is_first_lane_(layout_.origin(k_)[kRows] == 0),
+        column_(column_index(k_, layout_)),
         gram_(load(loop.below_gram.t(), layout_)),
-        is_filled_(!loop.is_zero_below(column_)),
-        square_below_(
-            where(is_filled_, max(loop.below_gram.address({column_, column_}).load(), kLeastSquareBelow), 0)),
+        is_filled_(map(loop.is_zero_below, column_) == false),
+        squares_below_(map([this](const Value& i) { return square_below(i); }, row_)),
         held_(load(loop.top, layout_).to(Type::kF64)),
-        factor_(k_, 1.0),
+        factors_(Tile::filled(k_, layout_.shortened(kRows, lanes_), Type::kF64, 1)),
         // Nothing else is there until the end.
-        pivot_(loop.pass.packed().address({0, 0})),
-        weights_(pivot_ + width_),
-        growths_(weights_ + width_),
-        own_product_(growths_ + width_) {}
+        m_(loop.pass.packed().address({0, 0})),
+        pivot_(m_ + width_),
+        pivot_row_(pivot_ + width_),
+        weights_(pivot_row_ + 2 * width_) {}
 
   Value run() const {
+    store_if(k_.thread() < width_, m_ + k_.thread(), {k_.constant(Type::kF64, 0)});
+    sync_block(k_);
     const Variable end(loop_.end);
     const Variable j(loop_.begin);
     k_.while_do([&] { return uniform(*j < *end); },
                 [&] {
-                  k_.if_then(column_ == *j, [&] { scatter(pivot_, row_, *held_); });
+                  offer(*j);
                   sync_block(k_);
-                  const Value stands = step(*j);
-                  end.set(where(stands, *end, *j));
+                  end.set(where(step(*j), *end, *j));
                   j.set(*j + 1);
                 });
-    sync_block(k_);
     const Value accepted = uniform(*end);
     const Tile is_r = (row_ >= accepted) & (row_ <= column_);
+    k_.if_then(accepted < loop_.end, [&] {
+      held_.set(where(is_r & (row_ == accepted), gather(pivot_row(accepted), column_), *held_));
+    });
+    sync_block(k_);
     for_each(
-        [&](const Value& in_r, const Value& i, const Value& x) {
-          store_if(in_r, loop_.pass.triangle().address({i, column_}), {x});
+        [&](const Value& in_r, const Value& i, const Value& c, const Value& x) {
+          store_if(in_r, loop_.pass.triangle().address({i, c}), {x});
         },
-        is_r, row_, *held_);
-    store(loop_.pass.packed(), where(row_ == column_, 1, where(is_r, 0, *held_)) * *factor_);
+        is_r, row_, column_, *held_);
+    store(loop_.pass.packed(),
+          where(row_ == column_, 1, where(is_r, 0, *held_)) * broadcast(*factors_, kRows, layout_));
     sync_block(k_);
     return accepted;
   }
 
  private:
-  Tile vector(const Pointer& entries) const { return load_vector(entries, layout_, kRows); }
+  Value square_below(const Value& c) const {
+    return where(loop_.is_zero_below(c), 0, max(loop_.below_gram.address({c, c}).load(), kLeastSquareBelow));
+  }
+  Pointer pivot_row(const Value& j) const { return pivot_row_ + (j & 1) * width_; }
+  // One for each of the thread's columns.
+  Tile band(const Tile& tile) const { return tile.slice(kRows, 0, lanes_); }
+
+  Tile dots(const Tile& a, const Tile& b) const {
+    Tile sums = band(a) * band(b);
+    for (int first = lanes_; first < width_; first += lanes_)
+      sums = map(codegen::fma, a.slice(kRows, first, lanes_), b.slice(kRows, first, lanes_), sums);
+    return reduce(sums, kRows, std::plus<>());
+  }
+
+  // Row j leaves the registers, and joins m.
+  void offer(const Value& j) const {
+    std::vector<TileVariable> bands;
+    for (int first = 0; first < width_; first += lanes_) bands.push_back(held_.slice(kRows, first, lanes_));
+    with_tile(bands, j / lanes_, [&](const TileVariable& rows) {
+      const Tile leaves = (band(column_) >= j) & (lane_ == j % lanes_);
+      for_each(
+          [&](const Value& is_it, const Value& c, const Value& x) { store_if(is_it, pivot_row(j) + c, {x}); },
+          leaves, band(column_), *rows);
+      rows.set(where(leaves, (band(column_) == j).to(Type::kF64), *rows));
+    });
+    for (int c = 0; c < layout_.registers() * lanes_ / width_; ++c) {
+      k_.if_then(column_.at(0, c) == j, [&] {
+        for (int first = 0; first < width_; first += lanes_) {
+          (pivot_ + lane_ + first).store((*held_).at(first, c));
+          store_if(lane_ + first <= j, m_ + lane_ + first, {(*held_).at(first, c)});
+        }
+      });
+    }
+  }
 
   // Returns whether column j passes Elimination's test. If not, nothing changes.
   Value step(const Value& j) const {
-    const Tile x = vector(pivot_);
-    const Value alpha = (pivot_ + j).load();
-    const Value own = where(column_ == j, 1, (pivot_ + column_).load());
-    const Value is_in_top = column_ > j;
-    const Value n = total(gram_ * where(row_ < j, x, (row_ == j).to(Type::kF64)));
-    k_.if_then(is_first_lane_, [&] {
-      (weights_ + column_).store(where(is_in_top, own, where(column_ == j, 0, n)));
-      (growths_ + column_).store(where(is_in_top, 0, own * square_below_ * own));
-      store_if(column_ == j, own_product_, {n});
-    });
-    const Value has_tail = any_in_block((own != 0) & (is_in_top | is_filled_));
+    const Tile m = gather(m_, row_);
+    const Tile x = gather(pivot_, row_);
+    const Tile own = gather(pivot_, band(column_));
+    const Tile is_later = band(column_) > j;
+    const Tile n = dots(gram_, m);
+    const Value magnified = dots(m * squares_below_, m).at(0, 0);
+    for_each([&](const Value& c, const Value& weight) { store_if(lane_ == 0, weights_ + c, {weight}); },
+             band(column_), where(is_later, own, n));
+    const Value has_tail =
+        any_in_block(reduce(((own != 0) & (is_later | band(is_filled_))).entries(), std::bit_or<>()));
 
-    const Tile weights = vector(weights_);
-    const Value squares = fma(alpha, alpha, total(weights * x) + own_product_.load());
-    const Value product = total(weights * *held_) + n;
-    const Value in_row = total(where(row_ == j, *held_, 0));
+    const Tile weights = gather(weights_, row_);
+    const Value alpha = (pivot_row(j) + j).load();
+    const Value squares = fma(alpha, alpha, dots(weights, x).at(0, 0));
     const Value inverse_norm = inverse_root(squares);
     const Value beta = -copysign(squares * inverse_norm, alpha);
     const Value inverse_pivot = where(has_tail, reciprocal(alpha - beta), 1);
-    const Value growth = total(vector(growths_)) * inverse_pivot * inverse_pivot;
+    const Value growth = magnified * inverse_pivot * inverse_pivot;
     const Value stands =
-        uniform((!has_tail) | ((squares >= kLeastSquares) & (growth <= growth_limit(loop_.pass.element()))));
-    k_.if_then(stands & (column_ >= j), [&] {
-      const Value tau = where(has_tail, fma(abs(alpha), inverse_norm, 1), 0);
-      const Value w = where(has_tail & is_in_top, tau * fma(product, inverse_pivot, in_row), 0);
-      const Value f = -w * inverse_pivot;
-      store_if(is_first_lane_, loop_.pass.triangle().address({j, column_}),
-               {where(has_tail & !is_in_top, beta, in_row - w)});
-      store_if(is_first_lane_ & !is_in_top, loop_.pass.taus() + j, {tau});
-      held_.set(where(row_ == j, f, map(codegen::fma, x, f, *held_)));
-      factor_.set(where(is_in_top, 1, inverse_pivot));
-    });
+        (!has_tail) | ((squares >= kLeastSquares) & (growth <= growth_limit(loop_.pass.element())));
+
+    const Value tau = where(has_tail, fma(abs(alpha), inverse_norm, 1), 0);
+    const Tile in_row = gather(pivot_row(j), map(max, band(column_), j));
+    const Tile products = dots(weights, *held_) + n;
+    const Tile changes = is_later & has_tail & stands;
+    const Tile w = where(changes, map(codegen::fma, products, inverse_pivot, in_row) * tau, 0);
+    held_.set(map(codegen::fma, x, broadcast(where(changes, w * -inverse_pivot, 0), kRows, layout_), *held_));
+    factors_.set(where((band(column_) == j) & stands, inverse_pivot, *factors_));
+    for_each(
+        [&](const Value& c, const Value& r) {
+          store_if((lane_ == 0) & (c >= j), loop_.pass.triangle().address({j, c}), {r});
+        },
+        band(column_), where((band(column_) == j) & has_tail, beta, in_row - w));
+    store_if(k_.thread() == 0, loop_.pass.taus() + j, {tau});
     return stands;
   }
 
@@ -114,19 +153,20 @@ class Steps {
   const TopLoop& loop_;
   int width_;
   Layout layout_;
+  int lanes_;  // That share a column.
+  Value lane_;
   Tile row_;
-  Value column_;
-  Value is_first_lane_;
+  Tile column_;
   Tile gram_;
-  Value is_filled_;
-  Value square_below_;
+  Tile is_filled_;
+  Tile squares_below_;  // Of the column with the row's number.
   TileVariable held_;
-  Variable factor_;  // That turns a finished column into the reflector's.
-  // The step's column, what the others are multiplied by, the terms of its test, and entry j of n.
+  TileVariable factors_;  // That turn a finished column into the reflector's.
+  // The step's m, its whole column, its row in one of two buffers, and what the columns are multiplied by.
+  Pointer m_;
   Pointer pivot_;
+  Pointer pivot_row_;
   Pointer weights_;
-  Pointer growths_;
-  Pointer own_product_;
 };
 
 }  // namespace
