@@ -35,11 +35,11 @@ WideGram overlapping_gram(const WideWorker& worker) {
 }
 
 // The column loop takes a sum over the team for each column. A small team or a full cluster can afford that,
-// and is quicker without conditioning's code.
+// and is quicker without conditioning's code. The full range is too slow already.
 std::optional<Conditioning> conditioning_of(const WideWorker& worker, const GramPass& pass) {
   const WideGeometry& geometry = worker.launch.geometry;
   const bool is_full = !geometry.is_cooperative && geometry.slots == WideGeometry::kMaxSlots;
-  if (geometry.team <= 2 || (is_full && !geometry.is_full_range())) return std::nullopt;
+  if ((geometry.team <= 2 || is_full) && !geometry.is_full_range()) return std::nullopt;
   return Conditioning(worker.k, pass);
 }
 

@@ -44,6 +44,11 @@ void WideUpdate::apply(const Value& turn, const WideStrip& strip) const {
                  [&] { body(strip[slot], (tile - first) / WideGeometry::kGroups + 1); });
     }
   };
+  // The T of a half is a block of the panel's.
+  const Value none = k_.constant(Type::kI32, -1);
+  const Value left_out = turns_per_panel_ == 1
+                             ? none
+                             : where(is_halved(turn), (turn & 1) ^ (worker_.launch.forms_q ? 0 : 1), none);
   const bool holds = geometry_.holds_panel();
   const auto sync_and_refill = [&] {
     worker_.group.sync();
@@ -56,42 +61,41 @@ void WideUpdate::apply(const Value& turn, const WideStrip& strip) const {
   // needs it.
   const bool needs_every_buffer = geometry_.slots + 1 == geometry_.feed_depth();
   for_tiles([&](const TileVariable& c, const Value& place) {
-    w.set(add_product(*w, 1, *c, feed_.wait(holds ? place : Value(0)), [&] {
-      if (needs_every_buffer) k_.if_then(place == 1, [&] { refill(); });
-      if (!holds) sync_and_refill();
-    }));
+    w.set(add_product(
+        *w, 1, *c, feed_.wait(holds ? place : Value(0)),
+        [&] {
+          if (needs_every_buffer) k_.if_then(place == 1, [&] { refill(); });
+          if (!holds) sync_and_refill();
+        },
+        none));
     if (!holds) feed_.pass();
   });
   const StoredTile t = feed_.wait(0);
-  const Tile own = add_product(zero, 1, of_turn(*w, turn), worker_.launch.forms_q ? t.t() : t,
-                               [&] { holds ? refill() : sync_and_refill(); });
+  const Tile own = add_product(
+      zero, 1, *w, worker_.launch.forms_q ? t.t() : t, [&] { holds ? refill() : sync_and_refill(); },
+      left_out);
   feed_.pass();
-  const Tile y = left_factor(worker_.team.reduce(room_, of_turn(own, turn), std::plus<>()), geometry_.format);
+  const Tile y = left_factor(worker_.team.reduce(room_, own, std::plus<>()), geometry_.format);
   for_tiles([&](const TileVariable& c, const Value&) {
-    c.set(add_product(*c, -1, y, (holds ? feed_.held(0) : feed_.wait(0)).t(), sync_and_refill));
+    c.set(add_product(*c, -1, y, (holds ? feed_.held(0) : feed_.wait(0)).t(), sync_and_refill, left_out));
     feed_.pass();
   });
 }
 
-// Beside four slots, the registers have room for the thirds of only half a left factor.
+// Beside four slots, the registers have room for the thirds of only half a left factor. The half with the
+// number `left_out` counts as zero.
 Tile WideUpdate::add_product(const Tile& c, double factor, const Tile& a, const StoredTile& b,
-                             const Kernel::Body& meanwhile) const {
-  const int depth = geometry_.is_full_range() && geometry_.slots == WideGeometry::kMaxSlots ? kHalf : kWidth;
-  Tile sum = c;
-  for (int inner = 0; inner < kWidth; inner += depth) {
-    sum = dot_add(sum, factor, a.slice(kColumns, inner, depth), b.slice(kRows, inner, depth),
-                  inner == 0 ? meanwhile : nullptr);
+                             const Kernel::Body& meanwhile, const Value& left_out) const {
+  if (!geometry_.is_full_range()) return dot_add(c, factor, a, b, meanwhile);
+  const TileVariable sum(c);
+  for (int half = 0; half < 2; ++half) {
+    k_.if_then(left_out != half, [&] {
+      sum.set(dot_add(*sum, factor, a.slice(kColumns, half * kHalf, kHalf),
+                      b.slice(kRows, half * kHalf, kHalf),
+                      [&] { k_.if_then(half == 0 ? Value(true) : left_out == 0, meanwhile); }));
+    });
   }
-  return sum;
-}
-
-// Zero for the reflectors that the turn does not apply. The T of a half is a block of the panel's.
-Tile WideUpdate::of_turn(const Tile& w, const Value& turn) const {
-  if (turns_per_panel_ == 1) return w;
-  const Value left_out = where(is_halved(turn), (turn & 1) ^ (worker_.launch.forms_q ? 0 : 1), 2);
-  return Tile::of(w.layout(), [&](int row, int column) {
-    return where(left_out == column / kHalf, 0, w.at(row, column));
-  });
+  return *sum;
 }
 
 WideUpdate::WideUpdate(const WideWorker& worker, const WideTask& task, const Value& panels,

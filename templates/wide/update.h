@@ -24,8 +24,7 @@ class WideUpdate {
  private:
   void apply(const Value& turn, const WideStrip& strip) const;
   Tile add_product(const Tile& c, double factor, const Tile& a, const StoredTile& b,
-                   const Kernel::Body& meanwhile) const;
-  Tile of_turn(const Tile& w, const Value& turn) const;
+                   const Kernel::Body& meanwhile, const Value& left_out) const;
   Value panel_at(const Value& turn) const;
   Value is_halved(const Value& turn) const;
   Value after(const Value& turn) const;

@@ -29,9 +29,9 @@ int64_t published_bytes(const WideGeometry& geometry) {
 }
 
 // Its panels must fit the workspace's limit. A cooperative twin would cost every call an idle launch that
-// cannot start early.
+// cannot start early. Where one block holds a strip, the strip template is as quick.
 bool suits_full_range(const Problem& problem, const WideGeometry& geometry) {
-  return !geometry.is_cooperative &&
+  return geometry.team > 1 && !geometry.is_cooperative &&
          published_bytes(geometry) <= 4 * problem.m * problem.n + kSpareWorkspaceBytes;
 }
 

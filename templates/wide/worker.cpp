@@ -72,8 +72,12 @@ WideWorker::WideWorker(Kernel& kernel, const WideLaunch& its_launch)
       buffers_(allocate_shared(k, Type::kF32, 0)),
       any_marked_(parameters.selection.wait_for_marks()) {}
 
+void WideWorker::run(const Work& work) const {
+  k.if_then(!parameters.selection.takes_none(any_marked_), [&] { take_tasks(work); });
+}
+
 // The first turn has nothing to write out, and the last nothing to fetch.
-void WideWorker::run(const std::function<WideTask(const WideTask&, const Value&)>& work) const {
+void WideWorker::take_tasks(const Work& work) const {
   announce(draw());
   team.sync();
   const WideTaskVariable done(k);

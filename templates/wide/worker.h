@@ -69,7 +69,8 @@ class WideWorker {
   // `work` finds its strip in the buffers, and leaves the result there. It must call draw() and announce(),
   // then team.sync(), and then return announced(). A warpgroup's first warp gets published_panels(), read
   // while the strip was arriving.
-  void run(const std::function<WideTask(const WideTask&, const Value& published)>& work) const;
+  using Work = std::function<WideTask(const WideTask&, const Value& published)>;
+  void run(const Work& work) const;
   // One warp gets the next ticket, and later works out its task.
   Value draw() const;
   void announce(const Value& ticket) const;
@@ -116,6 +117,7 @@ class WideWorker {
   Pointer inverse_scales;  // Of the strip's columns.
 
  private:
+  void take_tasks(const Work& work) const;
   std::optional<Mailroom> mailroom() const;
   Value draws() const;
   WideTask task_of(const Value& drawn) const;

@@ -42,7 +42,7 @@ TEST(Steps, KeepTheRowLimitInEveryType) {
     const PlanRequest request = parse_request(text);
     Job job(request.problem);
     // Unguarded, only the last of these misses the limit in every plan.
-    for (const int heavy : octaves < 20 ? std::vector{45} : std::vector{56, 82}) {
+    for (const int heavy : octaves < 20 ? std::vector{45} : std::vector{56, 82, 70}) {
       job.set_input(0, with_step(request.problem, heavy, octaves));
       EXPECT_EQ(job.run(request.options).failure(), "") << text << ", " << heavy;
     }

@@ -82,17 +82,16 @@ TEST_F(Wide, PeelsHardInputsInPlace) {
   EXPECT_EQ(results[1].h(0, 0), no_tail(0, 0));
 }
 
-// Three and four slots fetch V twice in a cluster, and four in one block.
+// Three and four slots fetch V twice.
 TEST_F(Wide, KeepsTheFullRangeWithAnyNumberOfSlots) {
   for (const Family family : {Family::kGraded, Family::kStepped}) {
-    expect_right({"2x512x200 config=wide:team=1", "1x380x135 op=qr range=full config=wide:team=1",
-                  "1x1100x135 in=col out=row config=wide:team=3", "1x1025x130 op=qr config=wide:team=2",
-                  "2x140x270 op=qr positive=1 config=wide:team=2"},
+    expect_right({"2x512x200 range=full config=wide:team=2", "1x1100x135 in=col out=row config=wide:team=3",
+                  "1x1025x130 op=qr config=wide:team=2", "2x140x270 op=qr positive=1 config=wide:team=2"},
                  {family, 2});
   }
 }
 
-TEST_F(Wide, IsItsOwnTwinUnlessItIsCooperativeOrItsPanelsAreTooLarge) {
+TEST_F(Wide, IsItsOwnTwinInAClusterWhosePanelsFit) {
   const auto twin_of = [](const std::string& text) {
     const PlanRequest request = parse_request(text);
     return describe_plan(find_gpu("H100"), request.problem, request.options)
@@ -100,6 +99,7 @@ TEST_F(Wide, IsItsOwnTwinUnlessItIsCooperativeOrItsPanelsAreTooLarge) {
   };
   EXPECT_THAT(twin_of("1x8192 config=wide:team=16"), testing::HasSubstr("wide_f32_range"));
   EXPECT_THAT(twin_of("1x8192x512 config=wide:team=16"), testing::HasSubstr("wide_f32_range"));
+  EXPECT_THAT(twin_of("640x512 config=wide:team=1"), testing::HasSubstr("strip"));
   EXPECT_THAT(twin_of("1x8192x512 op=qr config=wide:team=32"), testing::HasSubstr("strip"));
   EXPECT_THAT(twin_of("1x8192x3072 op=qr config=wide:team=16"), testing::HasSubstr("strip"));
 }
