@@ -11,8 +11,7 @@ namespace {
 
 // Beyond 2 to this power, FP64 columns are scaled: their squares and inverses must stay in range.
 constexpr int kSafeExponent = 300;
-// If B has less than this of every column's squares, passes fail because the rows fall steeply. Conditioning
-// would not end that.
+// If B has less than this of every column's squares, FP64's rounds of conditioning cost more than they save.
 constexpr double kLeastShareBelow = 0x1p-16;
 // If it has more than this of each, a TopLoop would fail where the elimination has.
 constexpr double kMostShareForLoop = 0x1p-8;
@@ -108,11 +107,11 @@ class Pass {
 
   // Another round helps only if the last has left some column short.
   Value wants_conditioning() const {
-    const Value has_share_below = any_in_block(squares_below() > own_.squares * kLeastShareBelow);
-    const Value wants = pass_.may_condition & follows_rounds_ & has_share_below;
+    Value wants = pass_.may_condition & follows_rounds_;
     if (Conditioning::most_rounds(element_) == 1) return wants;
+    const Value has_share_below = any_in_block(squares_below() > own_.squares * kLeastShareBelow);
     const Value is_short = (own_.size != 0) & (own_.squares < Conditioning::kNorm * Conditioning::kNorm / 2);
-    return wants & any_in_block((pass_.number == 1) | is_short);
+    return wants & has_share_below & any_in_block((pass_.number == 1) | is_short);
   }
 
   Value negligible_square() const {

@@ -15,6 +15,10 @@ constexpr double kLeastSquares = 0x1p-800;
 // A column of B counts as so large at least, since its products may have underflowed.
 constexpr double kLeastSquareBelow = 0x1p-960;
 
+// The most by which the squares of the terms of B m may exceed its own. Their rounding errors may be nothing
+// beside a heavy top, and yet spoil B's light rows.
+double most_cancellation(Type element) { return element == Type::kF32 ? 0x1p24 : 4; }
+
 // Shared memory sets the pace, so each entry that a thread reads of a vector serves two columns.
 Layout layout_of(int width, int threads) {
   const int columns = width > 16 ? 2 : 1;
@@ -110,7 +114,8 @@ class Steps {
     }
   }
 
-  // Returns whether column j passes Elimination's test. If not, nothing changes.
+  // Returns whether column j passes Elimination's test, and the one for cancellation. If not, nothing
+  // changes.
   Value step(const Value& j) const {
     const Tile m = gather(m_, row_);
     const Tile x = gather(pivot_, row_);
@@ -129,16 +134,21 @@ class Steps {
     const Value inverse_norm = inverse_root(squares);
     const Value beta = -copysign(squares * inverse_norm, alpha);
     const Value inverse_pivot = where(has_tail, reciprocal(alpha - beta), 1);
-    const Value growth = magnified * inverse_pivot * inverse_pivot;
+    const Type element = loop_.pass.element();
     const Value stands =
-        (!has_tail) | ((squares >= kLeastSquares) & (growth <= growth_limit(loop_.pass.element())));
+        (!has_tail) |
+        ((squares >= kLeastSquares) & (magnified * inverse_pivot * inverse_pivot <= growth_limit(element)) &
+         (magnified <= dots(weights, m).at(0, 0) * most_cancellation(element)));
 
     const Value tau = where(has_tail, fma(abs(alpha), inverse_norm, 1), 0);
     const Tile in_row = gather(pivot_row(j), map(max, band(column_), j));
     const Tile products = dots(weights, *held_) + n;
-    const Tile changes = is_later & has_tail & stands;
-    const Tile w = where(changes, map(codegen::fma, products, inverse_pivot, in_row) * tau, 0);
-    held_.set(map(codegen::fma, x, broadcast(where(changes, w * -inverse_pivot, 0), kRows, layout_), *held_));
+    const Tile w =
+        where(is_later & has_tail & stands, map(codegen::fma, products, inverse_pivot, in_row) * tau, 0);
+    // v is rounded first, as in LAPACK. Otherwise a repeated column would vanish from the heavy rows alone,
+    // and the rounding errors of the light ones would make its reflector.
+    const Tile v = x * where(stands, inverse_pivot, 0);
+    held_.set(map(codegen::fma, v, broadcast(-w, kRows, layout_), *held_));
     factors_.set(where((band(column_) == j) & stands, inverse_pivot, *factors_));
     for_each(
         [&](const Value& c, const Value& r) {

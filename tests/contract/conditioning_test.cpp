@@ -82,11 +82,13 @@ TEST(Conditioning, ReflectsNoColumnOfWhichNothingIsLeftUnlessAnEntryIsAsSmall) {
   });
 }
 
-// Here a pass would be lost on it. The repeat ends the first.
-TEST(Conditioning, IsLeftOutWhereRowsFallSteeplyWithinTheTop) {
-  const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3");
-  const Matrix a = changed(with_repeats(plan.problem(), 1), "a step",
-                           [](int64_t i, int64_t, double x) { return i < 1 ? x : x * 1e-30; });
+// Here passes would be lost on it. The repeat ends the first.
+TEST(Conditioning, IsLeftOutInFp64WhereRowsFallSteeplyWithinTheTop) {
+  const Plan plan = plan_of("1x700x32 type=f64 config=blocked:panel_width=32,team=3");
+  const Matrix g = with_repeats(plan.problem(), 0);
+  const Matrix a = changed(g, "a step", [&](int64_t i, int64_t j, double x) {
+    return (j == 31 ? g(i, 30) + x / 1024 : x) * (i < 9 ? 1 : 1e-30);
+  });
   EXPECT_EQ(passes_for(plan, a), (Passes{2, 0}));
 }
 

@@ -25,6 +25,11 @@ Matrix with_stairs(const Matrix& a, int64_t rows, double octaves) {
       });
 }
 
+Matrix with_step(const Matrix& shape, int64_t heavy, const std::function<double(int64_t, int64_t)>& entry) {
+  return changed(shape, "a step",
+                 [&](int64_t i, int64_t j, double) { return entry(i, j) * (i < heavy ? 1 : 1e-10); });
+}
+
 // Its subdiagonal is small, so its columns nearly depend on each other.
 Matrix hessenberg(const Problem& problem) {
   return changed(normal(problem), "Hessenberg", [](int64_t i, int64_t j, double x) {
@@ -49,7 +54,8 @@ TEST(TopLoop, TakesSteepRowsAndNearTrianglesInOnePass) {
   }
 }
 
-// Column 20 repeats column 19 in the light rows too, but for a part of this size.
+// Column 20 repeats column 19 in the light rows too, but for a part of this size. A pass that fails
+// conditions the panel, which cannot mend rows so light.
 TEST(TopLoop, EndsItsPassWhereTheRowsBelowCancel) {
   const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3");
   const Matrix g = normal(plan.problem());
@@ -57,7 +63,32 @@ TEST(TopLoop, EndsItsPassWhereTheRowsBelowCancel) {
     const Matrix a = changed(g, "a repeat", [&](int64_t i, int64_t j, double x) {
       return j == 20 ? g(i, 19) + std::ldexp(x, -octaves) : x;
     });
-    EXPECT_EQ(passes_for(plan, with_stairs(a, 5, 60)), (Passes{octaves < 12 ? 1 : 2, 0}));
+    EXPECT_EQ(passes_for(plan, with_stairs(a, 5, 60)), (Passes{octaves < 12 ? 1 : 3, 0}));
+  }
+}
+
+TEST(TopLoop, LeavesRepeatsInMostlyHeavyRowsToConditioning) {
+  const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3");
+  const Matrix g = normal(plan.problem());
+  EXPECT_EQ(passes_for(plan, with_step(g, 20, [&](int64_t i, int64_t j) { return g(i, j / 2); })),
+            (Passes{2, 0}));
+}
+
+// In the first, the light rows of V would be sums that cancel. In the second, the heavy rows alone could
+// cancel exactly. Either would cost the light rows five digits or more. LAPACK's own error is a matter of
+// chance here, and so would the contract's limit be.
+TEST(TopLoop, KeepsLightRowsWhereColumnsRepeat) {
+  const PlanRequest request = parse_request("1x700x32 type=f64 config=blocked:panel_width=32,team=3");
+  Job job(request.problem);
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    const Matrix g = family_input(request.problem, {Family::kDense, 0, seed});
+    for (const auto& [heavy, part] : {std::pair{5, 1e-5}, {20, 0.0}}) {
+      job.set_input(0, with_step(g, heavy, [&, part = part](int64_t i, int64_t j) {
+                      return g(i, j / 2) + g(i, j) * part;
+                    }));
+      EXPECT_LT(job.run(request.options).check().worst.row_error, part > 0 ? 3e4 : 3e6)
+          << heavy << ", " << seed;
+    }
   }
 }
 
