@@ -4,12 +4,16 @@
 
 namespace qrjit::codegen {
 
-// compute-sanitizer loses track of barriers that the lanes of a warp set up side by side.
+// compute-sanitizer loses track of barriers that the lanes of a warp set up side by side. It also overlooks
+// the predicate that ptxas makes of a short branch, so a few barriers take a loop.
 void Mbarrier::initialise(int count, int arrivals) const {
   Kernel& k = word_.kernel();
+  const auto set_up = [&](const Value& i) {
+    k.intrinsic("llvm.nvvm.mbarrier.init.shared", {}, {(word_ + i).address(), arrivals});
+  };
   k.if_then(k.thread() == 0, [&] {
-    for (int i = 0; i < count; ++i)
-      k.intrinsic("llvm.nvvm.mbarrier.init.shared", {}, {(word_ + i).address(), arrivals});
+    if (count <= 2) return k.loop(0, k.constant(Type::kI32, count), 1, set_up);
+    for (int i = 0; i < count; ++i) set_up(i);
   });
 }
 
