@@ -83,18 +83,20 @@ void WideUpdate::apply(const Value& turn, const WideStrip& strip) const {
 }
 
 // Beside four slots, the registers have room for the thirds of only half a left factor. The half with the
-// number `left_out` counts as zero.
+// number `left_out` counts as zero. They take a loop, to halve the assembler's time.
 Tile WideUpdate::add_product(const Tile& c, double factor, const Tile& a, const StoredTile& b,
                              const Kernel::Body& meanwhile, const Value& left_out) const {
   if (!geometry_.is_full_range()) return dot_add(c, factor, a, b, meanwhile);
   const TileVariable sum(c);
-  for (int half = 0; half < 2; ++half) {
-    k_.if_then(left_out != half, [&] {
-      sum.set(dot_add(*sum, factor, a.slice(kColumns, half * kHalf, kHalf),
-                      b.slice(kRows, half * kHalf, kHalf),
-                      [&] { k_.if_then(half == 0 ? Value(true) : left_out == 0, meanwhile); }));
-    });
-  }
+  const Value first = (left_out == 0).to(Type::kI32);
+  const Variable half(first);
+  k_.repeat([&] {
+    const Tile part = where(*half == 0, a.slice(kColumns, 0, kHalf), a.slice(kColumns, kHalf, kHalf));
+    sum.set(dot_add(*sum, factor, part, b.slice(kRows, *half * kHalf, kHalf),
+                    [&] { k_.if_then(*half == first, meanwhile); }));
+    half.set(*half + 1);
+    return (*half < 2) & (*half != left_out);
+  });
   return *sum;
 }
 
