@@ -11,7 +11,8 @@ namespace {
 
 // Beyond 2 to this power, FP64 columns are scaled: their squares and inverses must stay in range.
 constexpr int kSafeExponent = 300;
-// If B has less than this of every column's squares, FP64's rounds of conditioning cost more than they save.
+// If B has less than this of every column's squares, conditioning would spoil its light rows. With no B there
+// is also no task to multiply the top.
 constexpr double kLeastShareBelow = 0x1p-16;
 // If it has more than this of each, a TopLoop would fail where the elimination has.
 constexpr double kMostShareForLoop = 0x1p-8;
@@ -67,17 +68,17 @@ class Pass {
                             [&](const Value& shifted) {
                               gram.address({c_, c_}).store(-shifted);
                             });
-      const Variable valid(where(accepted == *end, accepted, -1));  // The end for which the results hold.
+      const Variable again(accepted < *end);
       const Variable is_wanted(k_, false);
-      k_.if_then(*valid < 0, [&] {
+      k_.if_then(*again, [&] {
         k_.if_then(
             (!conditioning_.is_due()) & any_in_block(squares_below() < own_.squares * kMostShareForLoop),
-            [&] { valid.set(loop_over_top(begin, *end)); });
+            [&] { again.set(!loop_over_top(begin, *end)); });
         is_wanted.set(wants_conditioning());
       });
-      const Value starts_again = conditioning_.advance(*valid == *end, *is_wanted) & (*valid < *end);
-      end.set(where(starts_again, *end, max(accepted, *valid)));
-      return *valid < *end;
+      const Value starts_again = conditioning_.advance(!*again, *is_wanted);
+      end.set(where(starts_again | !*again, *end, accepted));
+      return *again;
     });
     k_.if_else(
         conditioning_.is_made(), [&] { write_conditioned(); }, [&] { write_results(*end); });
@@ -107,11 +108,11 @@ class Pass {
 
   // Another round helps only if the last has left some column short.
   Value wants_conditioning() const {
-    Value wants = pass_.may_condition & follows_rounds_;
-    if (Conditioning::most_rounds(element_) == 1) return wants;
     const Value has_share_below = any_in_block(squares_below() > own_.squares * kLeastShareBelow);
+    const Value wants = pass_.may_condition & follows_rounds_ & has_share_below;
+    if (Conditioning::most_rounds(element_) == 1) return wants;
     const Value is_short = (own_.size != 0) & (own_.squares < Conditioning::kNorm * Conditioning::kNorm / 2);
-    return wants & has_share_below & any_in_block((pass_.number == 1) | is_short);
+    return wants & any_in_block((pass_.number == 1) | is_short);
   }
 
   Value negligible_square() const {

@@ -10,8 +10,10 @@
 namespace qrjit::templates {
 namespace {
 
-// A column with less left waits for the next pass, which brings it into range.
+// A column fails if less is left of it, or less than this part of what those rows had at first. It then
+// depends on earlier ones, and reflecting its rounding errors would spoil light rows more often than a pass.
 constexpr double kLeastSquares = 0x1p-800;
+constexpr double kLeastPart = 0x1p-24;
 // A column of B counts as so large at least, since its products may have underflowed.
 constexpr double kLeastSquareBelow = 0x1p-960;
 
@@ -47,26 +49,27 @@ class Steps {
         m_(loop.pass.packed().address({0, 0})),
         pivot_(m_ + width_),
         pivot_row_(pivot_ + width_),
-        weights_(pivot_row_ + 2 * width_) {}
+        weights_(pivot_row_ + 2 * width_),
+        tails_(weights_ + width_) {}
 
   Value run() const {
     store_if(k_.thread() < width_, m_ + k_.thread(), {k_.constant(Type::kF64, 0)});
+    const Tile tails = dots(where(row_ >= column_, *held_, 0), *held_);
+    for_each([&](const Value& c,
+                 const Value& tail) { store_if(lane_ == 0, tails_ + c, {tail + square_below(c)}); },
+             band(column_), tails);
     sync_block(k_);
-    const Variable end(loop_.end);
+    const Variable stands(k_, true);
     const Variable j(loop_.begin);
-    k_.while_do([&] { return uniform(*j < *end); },
+    k_.while_do([&] { return uniform(*stands & (*j < loop_.end)); },
                 [&] {
                   offer(*j);
                   sync_block(k_);
-                  end.set(where(step(*j), *end, *j));
+                  stands.set(step(*j));
                   j.set(*j + 1);
                 });
-    const Value accepted = uniform(*end);
-    const Tile is_r = (row_ >= accepted) & (row_ <= column_);
-    k_.if_then(accepted < loop_.end, [&] {
-      held_.set(where(is_r & (row_ == accepted), gather(pivot_row(accepted), column_), *held_));
-    });
     sync_block(k_);
+    const Tile is_r = (row_ >= loop_.end) & (row_ <= column_);
     for_each(
         [&](const Value& in_r, const Value& i, const Value& c, const Value& x) {
           store_if(in_r, loop_.pass.triangle().address({i, c}), {x});
@@ -75,7 +78,7 @@ class Steps {
     store(loop_.pass.packed(),
           where(row_ == column_, 1, where(is_r, 0, *held_)) * broadcast(*factors_, kRows, layout_));
     sync_block(k_);
-    return accepted;
+    return uniform(*stands);
   }
 
  private:
@@ -114,8 +117,7 @@ class Steps {
     }
   }
 
-  // Returns whether column j passes Elimination's test, and the one for cancellation. If not, nothing
-  // changes.
+  // Returns whether column j passes Elimination's test, and those for cancellation.
   Value step(const Value& j) const {
     const Tile m = gather(m_, row_);
     const Tile x = gather(pivot_, row_);
@@ -136,20 +138,17 @@ class Steps {
     const Value inverse_pivot = where(has_tail, reciprocal(alpha - beta), 1);
     const Type element = loop_.pass.element();
     const Value stands =
-        (!has_tail) |
-        ((squares >= kLeastSquares) & (magnified * inverse_pivot * inverse_pivot <= growth_limit(element)) &
-         (magnified <= dots(weights, m).at(0, 0) * most_cancellation(element)));
+        (!has_tail) | ((squares >= max((tails_ + j).load() * kLeastPart, kLeastSquares)) &
+                       (magnified * inverse_pivot * inverse_pivot <= growth_limit(element)) &
+                       (magnified <= dots(weights, m).at(0, 0) * most_cancellation(element)));
 
     const Value tau = where(has_tail, fma(abs(alpha), inverse_norm, 1), 0);
     const Tile in_row = gather(pivot_row(j), map(max, band(column_), j));
     const Tile products = dots(weights, *held_) + n;
-    const Tile w =
-        where(is_later & has_tail & stands, map(codegen::fma, products, inverse_pivot, in_row) * tau, 0);
-    // v is rounded first, as in LAPACK. Otherwise a repeated column would vanish from the heavy rows alone,
-    // and the rounding errors of the light ones would make its reflector.
-    const Tile v = x * where(stands, inverse_pivot, 0);
+    const Tile w = where(is_later & has_tail, map(codegen::fma, products, inverse_pivot, in_row) * tau, 0);
+    const Tile v = x * inverse_pivot;
     held_.set(map(codegen::fma, v, broadcast(-w, kRows, layout_), *held_));
-    factors_.set(where((band(column_) == j) & stands, inverse_pivot, *factors_));
+    factors_.set(where(band(column_) == j, inverse_pivot, *factors_));
     for_each(
         [&](const Value& c, const Value& r) {
           store_if((lane_ == 0) & (c >= j), loop_.pass.triangle().address({j, c}), {r});
@@ -177,6 +176,7 @@ class Steps {
   Pointer pivot_;
   Pointer pivot_row_;
   Pointer weights_;
+  Pointer tails_;  // Each column's first squares, from its diagonal down.
 };
 
 }  // namespace

@@ -167,8 +167,14 @@ class WidePanel::Passes {
     const Span columns = {*begin_, *end_};
     const Value passed = reflect(columns);
     const Value is_conditioned = conditioning_->is_made();
-    const Value loops = uniform((is_conditioned | (columns.begin > 0)) & (columns.end == reflectors_) &
-                                (passed < min(columns.begin + kColumnsWorthAPass, columns.end)));
+    const Value is_slow = (is_conditioned | (columns.begin > 0)) & (columns.end == reflectors_) &
+                          (passed < min(columns.begin + kColumnsWorthAPass, columns.end));
+    // Conditioning would spoil the light rows below a step.
+    const Value loops = uniform(
+        worker_.launch.geometry.is_full_range()
+            ? is_slow | ((passed < columns.end) &
+                         worker_.is_near_step(worker_.parameters.selection.mark(task_.matrix), task_.strip))
+            : is_slow);
     k_.if_then(loops, [&] {
       const Value exponent = k_.constant(Type::kI32, std::ilogb(Conditioning::kNorm));
       loop_over_columns(columns.begin, where(is_conditioned, exponent, kNormExponent));

@@ -1,7 +1,6 @@
 #include "templates/wide/update.h"
 
 #include "codegen/tiles/dot.h"
-#include "templates/compose/row_marks.h"
 
 namespace qrjit::templates {
 namespace {
@@ -138,10 +137,7 @@ Value WideUpdate::panel_at(const Value& turn) const {
   return worker_.launch.forms_q ? panels_ - 1 - done : done;
 }
 
-Value WideUpdate::is_halved(const Value& turn) const {
-  const Value first = panel_at(turn) * kWidth + geometry_.peeled;
-  return is_near_step(mark_, first, first + kWidth, worker_.parameters.reflectors + geometry_.peeled);
-}
+Value WideUpdate::is_halved(const Value& turn) const { return worker_.is_near_step(mark_, panel_at(turn)); }
 
 Value WideUpdate::after(const Value& turn) const {
   return turns_per_panel_ == 1 ? turn + 1 : where(is_halved(turn), turn + 1, turn + 2);

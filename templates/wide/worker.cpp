@@ -1,5 +1,7 @@
 #include "templates/wide/worker.h"
 
+#include "templates/compose/row_marks.h"
+
 namespace qrjit::templates {
 namespace {
 
@@ -184,6 +186,12 @@ void WideWorker::swap(const WideTask& done, const WideTask& next) const {
     if (!launch.forms_q) copy_async(buffer_of(p.input, buffers_, kLines).next(part), its_lines(from), 32);
   });
   commit_copies(k);
+}
+
+Value WideWorker::is_near_step(const Value& mark, const Value& panel) const {
+  const int peeled = launch.geometry.peeled;
+  const Value first = panel * kWidth + peeled;
+  return templates::is_near_step(mark, first, first + kWidth, parameters.reflectors + peeled);
 }
 
 Pointer WideWorker::team_words() const {

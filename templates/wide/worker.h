@@ -88,6 +88,9 @@ class WideWorker {
   }
   Value row_tiles() const { return ceil_div(parameters.m, WideGeometry::kWidth); }
 
+  // Whether a matrix's mark shows a step in the rows that matters to a panel.
+  Value is_near_step(const Value& mark, const Value& panel) const;
+
   // A buffer for each tile, in the order of the input or of the output. They overlap what is allocated later.
   StoredTile arrived(const Value& tile) const;
   StoredTile leaving(const Value& tile) const;

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <utility>
 
 #include "tests/contract/hard_inputs.h"
 #include "tests/contract/job.h"
@@ -82,14 +83,29 @@ TEST(Conditioning, ReflectsNoColumnOfWhichNothingIsLeftUnlessAnEntryIsAsSmall) {
   });
 }
 
-// Here passes would be lost on it. The repeat ends the first.
-TEST(Conditioning, IsLeftOutInFp64WhereRowsFallSteeplyWithinTheTop) {
-  const Plan plan = plan_of("1x700x32 type=f64 config=blocked:panel_width=32,team=3");
+// Here it would spoil the light rows. The repeat keeps the panel from a TopLoop.
+TEST(Conditioning, IsLeftOutWhereRowsFallSteeplyWithinTheTop) {
+  const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3");
   const Matrix g = with_repeats(plan.problem(), 0);
   const Matrix a = changed(g, "a step", [&](int64_t i, int64_t j, double x) {
-    return (j == 31 ? g(i, 30) + x / 1024 : x) * (i < 9 ? 1 : 1e-30);
+    return (j == 31 ? g(i, 30) + x * 0x1p-16 : x) * (i < 9 ? 1 : 1e-30);
   });
-  EXPECT_EQ(passes_for(plan, a), (Passes{2, 0}));
+  EXPECT_EQ(passes_for(plan, a), (Passes{3, 0}));
+}
+
+// A step in the first panel makes it fail. Conditioning it would miss the row limit in about one of ten.
+TEST(Conditioning, IsLeftOutNearAStepInWidesFullRange) {
+  for (const PlanRequest& request : runnable({"1x400x70 config=wide:team=2"})) {
+    const Plan plan(device(), request.problem, request.options);
+    std::vector<Matrix> inputs;
+    for (uint64_t heavy = 2; heavy < 62; heavy += 2) {
+      inputs.push_back(changed(family_input(request.problem, {Family::kDense, 0, heavy}),
+                               "a step at row " + std::to_string(heavy), [&](int64_t i, int64_t, double x) {
+                                 return std::ldexp(x + 10, std::cmp_less(i, heavy) ? 0 : -38);
+                               }));
+    }
+    expect_contract(plan, inputs);
+  }
 }
 
 // With ragged edges, both orders, columns beyond the last row, and later panels that need V and T.

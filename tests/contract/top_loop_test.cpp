@@ -54,29 +54,24 @@ TEST(TopLoop, TakesSteepRowsAndNearTrianglesInOnePass) {
   }
 }
 
-// Column 20 repeats column 19 in the light rows too, but for a part of this size. A pass that fails
-// conditions the panel, which cannot mend rows so light.
-TEST(TopLoop, EndsItsPassWhereTheRowsBelowCancel) {
+// Column 20 repeats column 19 but for a part of this size, in every row or only in those of the top.
+TEST(TopLoop, LeavesAPanelWithADependentColumnToPasses) {
   const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3");
   const Matrix g = normal(plan.problem());
-  for (const int octaves : {9, 15}) {
-    const Matrix a = changed(g, "a repeat", [&](int64_t i, int64_t j, double x) {
-      return j == 20 ? g(i, 19) + std::ldexp(x, -octaves) : x;
-    });
-    EXPECT_EQ(passes_for(plan, with_stairs(a, 5, 60)), (Passes{octaves < 12 ? 1 : 3, 0}));
+  for (const int64_t rows : {700, 32}) {
+    for (const int octaves : {7, 17}) {
+      const Matrix a = changed(g, "a repeat", [&](int64_t i, int64_t j, double x) {
+        return j == 20 && i < rows ? g(i, 19) + std::ldexp(x, -octaves) : x;
+      });
+      EXPECT_EQ(passes_for(plan, with_stairs(a, rows == 32 ? 50 : 5, 60))[0] == 1, octaves < 12)
+          << rows << ", " << octaves;
+    }
   }
 }
 
-TEST(TopLoop, LeavesRepeatsInMostlyHeavyRowsToConditioning) {
-  const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3");
-  const Matrix g = normal(plan.problem());
-  EXPECT_EQ(passes_for(plan, with_step(g, 20, [&](int64_t i, int64_t j) { return g(i, j / 2); })),
-            (Passes{2, 0}));
-}
-
-// In the first, the light rows of V would be sums that cancel. In the second, the heavy rows alone could
-// cancel exactly. Either would cost the light rows five digits or more. LAPACK's own error is a matter of
-// chance here, and so would the contract's limit be.
+// If the loop took the first, the light rows of V would be sums that cancel. In the second, the heavy rows
+// alone could cancel exactly. Either would cost the light rows five digits or more. LAPACK's own error is a
+// matter of chance here, and so would the contract's limit be.
 TEST(TopLoop, KeepsLightRowsWhereColumnsRepeat) {
   const PlanRequest request = parse_request("1x700x32 type=f64 config=blocked:panel_width=32,team=3");
   Job job(request.problem);
@@ -125,6 +120,17 @@ TEST(TopLoop, KeepsTheContractInABatchWithOtherPanels) {
     for (const int octaves : {390, 410, 520, 1000}) inputs.push_back(with_stairs(g, 1, octaves));
     expect_contract(plan, inputs);
   });
+}
+
+// The last panel has no rows below its top, and is of rank one but for rounding errors.
+TEST(TopLoop, LeavesAPanelToPassesWhereNothingLiesBelow) {
+  const Plan plan = plan_of("1x192 config=blocked:panel_width=64,panels=4,team=44");
+  std::vector<Matrix> inputs;
+  for (const int64_t row : {96, 151, 180}) {
+    inputs.push_back(changed(normal(plan.problem()), "a huge row",
+                             [&](int64_t i, int64_t, double x) { return i == row ? x * 1e35 : x; }));
+  }
+  expect_contract(plan, inputs);
 }
 
 // Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn.
