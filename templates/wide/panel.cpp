@@ -35,7 +35,8 @@ WideGram overlapping_gram(const WideWorker& worker) {
 }
 
 // The column loop takes a sum over the team for each column. A small team or a full cluster can afford that,
-// and is quicker without conditioning's code. The full range is too slow already.
+// and is quicker without conditioning's code. In the full range the loop would take it past three times a
+// dense matrix's time.
 std::optional<Conditioning> conditioning_of(const WideWorker& worker, const GramPass& pass) {
   const WideGeometry& geometry = worker.launch.geometry;
   const bool is_full = !geometry.is_cooperative && geometry.slots == WideGeometry::kMaxSlots;
@@ -169,12 +170,7 @@ class WidePanel::Passes {
     const Value is_conditioned = conditioning_->is_made();
     const Value is_slow = (is_conditioned | (columns.begin > 0)) & (columns.end == reflectors_) &
                           (passed < min(columns.begin + kColumnsWorthAPass, columns.end));
-    // Conditioning would spoil the light rows below a step.
-    const Value loops = uniform(
-        worker_.launch.geometry.is_full_range()
-            ? is_slow | ((passed < columns.end) &
-                         worker_.is_near_step(worker_.parameters.selection.mark(task_.matrix), task_.strip))
-            : is_slow);
+    const Value loops = uniform(is_slow | ((passed < columns.end) & may_hold_a_step()));
     k_.if_then(loops, [&] {
       const Value exponent = k_.constant(Type::kI32, std::ilogb(Conditioning::kNorm));
       loop_over_columns(columns.begin, where(is_conditioned, exponent, kNormExponent));
@@ -193,6 +189,13 @@ class WidePanel::Passes {
     begin_.set(where(stands & !starts_again, columns.end, columns.begin));
     end_.set(where(stands | starts_again, reflectors_, accepted));
     return has_t;
+  }
+
+  // Conditioning would spoil the light rows below it. No mark shows one in the matrix's last tile.
+  Value may_hold_a_step() const {
+    if (!worker_.launch.geometry.is_full_range()) return false;
+    return worker_.is_near_step(worker_.parameters.selection.mark(task_.matrix), task_.strip) |
+           (task_.strip + 1 == worker_.row_tiles());
   }
 
   // Before the elimination, other teams' traffic would push it out of the cache again.

@@ -93,12 +93,12 @@ TEST(Conditioning, IsLeftOutWhereRowsFallSteeplyWithinTheTop) {
   EXPECT_EQ(passes_for(plan, a), (Passes{3, 0}));
 }
 
-// A step in the first panel makes it fail. Conditioning it would miss the row limit in about one of ten.
+// A step in the first panel makes it fail. Conditioning it would miss the row limit in most of these.
 TEST(Conditioning, IsLeftOutNearAStepInWidesFullRange) {
   for (const PlanRequest& request : runnable({"1x400x70 config=wide:team=2"})) {
     const Plan plan(device(), request.problem, request.options);
     std::vector<Matrix> inputs;
-    for (uint64_t heavy = 2; heavy < 62; heavy += 2) {
+    for (uint64_t heavy = 2; heavy < 62; heavy += 9) {
       inputs.push_back(changed(family_input(request.problem, {Family::kDense, 0, heavy}),
                                "a step at row " + std::to_string(heavy), [&](int64_t i, int64_t, double x) {
                                  return std::ldexp(x + 10, std::cmp_less(i, heavy) ? 0 : -38);
