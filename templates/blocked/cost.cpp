@@ -69,8 +69,8 @@ class Model {
             std::hypot(0.44 * arithmetic, moving(rows * columns * passes))};
   }
 
-  // These constants are counted from the instructions, and an H100 takes about 1.4 times as long. Where FP64
-  // is fast the Gram matrix is 6 to 9 times as quick, so there the time is raised until no search considers
+  // These constants are counted from the instructions, and an H100 takes about 1.2 times as long. Where FP64
+  // is fast the Gram matrix is 5 to 8 times as quick, so there the time is raised until no search considers
   // it.
   double tsqr() const {
     const int rows = TileQr::rows(shape_.element, shape_.width);
