@@ -68,17 +68,20 @@ class Pass {
                             [&](const Value& shifted) {
                               gram.address({c_, c_}).store(-shifted);
                             });
-      const Variable again(accepted < *end);
+      const Variable valid(where(accepted == *end, accepted, -1));  // The end for which the results hold.
       const Variable is_wanted(k_, false);
-      k_.if_then(*again, [&] {
+      k_.if_then(*valid < 0, [&] {
         k_.if_then(
             (!conditioning_.is_due()) & any_in_block(squares_below() < own_.squares * kMostShareForLoop),
-            [&] { again.set(!loop_over_top(begin, *end)); });
+            [&] {
+              const Value reached = loop_over_top(begin, *end);
+              valid.set(where(reached > accepted, reached, -1));
+            });
         is_wanted.set(wants_conditioning());
       });
-      const Value starts_again = conditioning_.advance(!*again, *is_wanted);
-      end.set(where(starts_again | !*again, *end, accepted));
-      return *again;
+      const Value starts_again = conditioning_.advance(*valid == *end, *is_wanted) & (*valid < *end);
+      end.set(where(starts_again, *end, max(accepted, *valid)));
+      return *valid < *end;
     });
     k_.if_else(
         conditioning_.is_made(), [&] { write_conditioned(); }, [&] { write_results(*end); });

@@ -10,8 +10,9 @@
 namespace qrjit::templates {
 namespace {
 
-// A column fails if less is left of it, or less than this part of what those rows had at first. It then
-// depends on earlier ones, and reflecting its rounding errors would spoil light rows more often than a pass.
+// The whole loop fails if less is left of a column, or less than this part of what those rows had at first.
+// It then depends on earlier ones, and reflecting its rounding errors would spoil light rows more often than
+// a pass.
 constexpr double kLeastSquares = 0x1p-800;
 constexpr double kLeastPart = 0x1p-24;
 // A column of B counts as so large at least, since its products may have underflowed.
@@ -19,7 +20,7 @@ constexpr double kLeastSquareBelow = 0x1p-960;
 
 // The most by which the squares of the terms of B m may exceed its own. Their rounding errors may be nothing
 // beside a heavy top, and yet spoil B's light rows.
-double most_cancellation(Type element) { return element == Type::kF32 ? 0x1p24 : 4; }
+double most_cancellation(Type element) { return element == Type::kF32 ? 0x1p24 : 256; }
 
 // Shared memory sets the pace, so each entry that a thread reads of a vector serves two columns.
 Layout layout_of(int width, int threads) {
@@ -59,17 +60,21 @@ class Steps {
                  const Value& tail) { store_if(lane_ == 0, tails_ + c, {tail + square_below(c)}); },
              band(column_), tails);
     sync_block(k_);
-    const Variable stands(k_, true);
+    const Variable end(loop_.end);
     const Variable j(loop_.begin);
-    k_.while_do([&] { return uniform(*stands & (*j < loop_.end)); },
+    k_.while_do([&] { return uniform(*j < *end); },
                 [&] {
                   offer(*j);
                   sync_block(k_);
-                  stands.set(step(*j));
+                  end.set(step(*j));
                   j.set(*j + 1);
                 });
+    const Value accepted = uniform(*end);
+    const Tile is_r = (row_ >= accepted) & (row_ <= column_);
+    k_.if_then(accepted < loop_.end, [&] {
+      held_.set(where(is_r & (row_ == accepted), gather(pivot_row(accepted), column_), *held_));
+    });
     sync_block(k_);
-    const Tile is_r = (row_ >= loop_.end) & (row_ <= column_);
     for_each(
         [&](const Value& in_r, const Value& i, const Value& c, const Value& x) {
           store_if(in_r, loop_.pass.triangle().address({i, c}), {x});
@@ -78,7 +83,7 @@ class Steps {
     store(loop_.pass.packed(),
           where(row_ == column_, 1, where(is_r, 0, *held_)) * broadcast(*factors_, kRows, layout_));
     sync_block(k_);
-    return uniform(*stands);
+    return accepted;
   }
 
  private:
@@ -117,7 +122,7 @@ class Steps {
     }
   }
 
-  // Returns whether column j passes Elimination's test, and those for cancellation.
+  // Returns the loop's end from now on. If column j fails, nothing changes.
   Value step(const Value& j) const {
     const Tile m = gather(m_, row_);
     const Tile x = gather(pivot_, row_);
@@ -137,25 +142,26 @@ class Steps {
     const Value beta = -copysign(squares * inverse_norm, alpha);
     const Value inverse_pivot = where(has_tail, reciprocal(alpha - beta), 1);
     const Type element = loop_.pass.element();
+    const Value is_independent = squares >= max((tails_ + j).load() * kLeastPart, kLeastSquares);
     const Value stands =
-        (!has_tail) | ((squares >= max((tails_ + j).load() * kLeastPart, kLeastSquares)) &
-                       (magnified * inverse_pivot * inverse_pivot <= growth_limit(element)) &
+        (!has_tail) | (is_independent & (magnified * inverse_pivot * inverse_pivot <= growth_limit(element)) &
                        (magnified <= dots(weights, m).at(0, 0) * most_cancellation(element)));
 
     const Value tau = where(has_tail, fma(abs(alpha), inverse_norm, 1), 0);
     const Tile in_row = gather(pivot_row(j), map(max, band(column_), j));
     const Tile products = dots(weights, *held_) + n;
-    const Tile w = where(is_later & has_tail, map(codegen::fma, products, inverse_pivot, in_row) * tau, 0);
-    const Tile v = x * inverse_pivot;
+    const Tile w =
+        where(is_later & has_tail & stands, map(codegen::fma, products, inverse_pivot, in_row) * tau, 0);
+    const Tile v = x * where(stands, inverse_pivot, 0);
     held_.set(map(codegen::fma, v, broadcast(-w, kRows, layout_), *held_));
-    factors_.set(where(band(column_) == j, inverse_pivot, *factors_));
+    factors_.set(where((band(column_) == j) & stands, inverse_pivot, *factors_));
     for_each(
         [&](const Value& c, const Value& r) {
           store_if((lane_ == 0) & (c >= j), loop_.pass.triangle().address({j, c}), {r});
         },
         band(column_), where((band(column_) == j) & has_tail, beta, in_row - w));
     store_if(k_.thread() == 0, loop_.pass.taus() + j, {tau});
-    return stands;
+    return where(stands, loop_.end, where(is_independent, j, loop_.begin));
   }
 
   Kernel& k_;

@@ -10,8 +10,8 @@
 namespace qrjit::templates {
 
 struct TopLoop {
-  // By the whole block. It begins and ends with a barrier, and returns whether every column has passed. If
-  // not, the results that it leaves in `pass` are garbage.
+  // By the whole block. It begins and ends with a barrier, and returns the end of the accepted columns. The
+  // results that it leaves in `pass` hold for that end, unless it is `begin`.
   Value run() const;
 
   const GramPass& pass;

@@ -54,6 +54,16 @@ TEST(TopLoop, TakesSteepRowsAndNearTrianglesInOnePass) {
   }
 }
 
+// The loop may end a few columns early. Passes alone would hand over to TSQR, which misses the row limit in
+// half of these.
+TEST(TopLoop, KeepsStairsThatGoOnBelowTheTopFromTsqr) {
+  const Plan plan = plan_of("1x700x32 type=f64 config=blocked:panel_width=32,team=3");
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    const Matrix g = family_input(plan.problem(), {Family::kDense, 0, seed});
+    EXPECT_EQ(passes_for(plan, with_stairs(g, 50, 86))[1], 0) << seed;
+  }
+}
+
 // Column 20 repeats column 19 but for a part of this size, in every row or only in those of the top.
 TEST(TopLoop, LeavesAPanelWithADependentColumnToPasses) {
   const Plan plan = plan_of("1x700x32 config=blocked:panel_width=32,team=3");
