@@ -4,7 +4,7 @@
 
 // Householder's method a column at a time on a panel's top, with only the Gram matrix of the rest, B.
 //
-// It gives what a GramPass does, in two or three times as long. But only B's share of the Gram matrix has
+// It gives what a GramPass does, in about five times as long. But only B's share of the Gram matrix has
 // rounding errors to magnify. So it takes panels whose columns cancel within the top: those whose rows fall
 // steeply there, and those that are nearly triangular.
 namespace qrjit::templates {
