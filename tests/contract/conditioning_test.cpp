@@ -91,6 +91,10 @@ TEST(Conditioning, IsLeftOutWhereRowsFallSteeplyWithinTheTop) {
     return (j == 31 ? g(i, 30) + x * 0x1p-16 : x) * (i < 9 ? 1 : 1e-30);
   });
   EXPECT_EQ(passes_for(plan, a), (Passes{3, 0}));
+  // Conditioned, this one would take two passes.
+  const Matrix repeats = changed(twice_each(plan.problem()), "a step",
+                                 [](int64_t i, int64_t, double x) { return i < 20 ? x : x * 1e-10; });
+  EXPECT_EQ(passes_for(plan, repeats), (Passes{0, 3}));
 }
 
 // A step in the first panel makes it fail. Conditioning it would miss the row limit in most of these.
@@ -129,16 +133,13 @@ TEST(Conditioning, KeepsTheContractOnHardInputs) {
   });
 }
 
-// Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn. The others'
-// reflectors are well determined, and so are LAPACK's.
+// The reflectors of the columns with tails are well determined, and so are LAPACK's.
 TEST(Conditioning, KeepsTheReflectorsTheirSignsAndZeroTails) {
   const auto requests = runnable({"2x200x70 in=col config=wide:team=2", "2x392x70 in=col config=wide:team=4",
                                   "2x300x20 in=col config=blocked:panel_width=32,team=3",
                                   "2x300x20 type=f64 in=col config=blocked:panel_width=32,team=3"});
   for_each_plan(requests, [](const Plan& plan, size_t) {
-    const Matrix a = changed(with_repeats(plan.problem(), 4), "tails", [](int64_t i, int64_t j, double x) {
-      return j == 10 || (j == 12 && i != 12) || (j < 12 && i == 12) ? 0 : x;
-    });
+    const Matrix a = with_zero_tails(with_repeats(plan.problem(), 4));
     Matrix with_nan = a;
     with_nan(150, 14) = std::nan("");
     const std::vector<Factored> results = factor(plan, {with_nan, a}, {.in_place = true});

@@ -224,6 +224,12 @@ Matrix with_speck(Matrix a) {
   return a;
 }
 
+Matrix with_zero_tails(const Matrix& a) {
+  return changed(a, a.name + " with zero tails", [](int64_t i, int64_t j, double x) {
+    return j == 10 || (j == 12 && i != 12) || (j < 12 && i == 12) ? 0 : x;
+  });
+}
+
 Matrix changed(Matrix a, const std::string& name,
                const std::function<double(int64_t, int64_t, double)>& entry) {
   for (int64_t j = 0; j < a.n; ++j) {

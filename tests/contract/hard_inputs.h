@@ -30,6 +30,9 @@ Matrix singular_pattern(const Problem& problem);
 // With one tiny entry, beside which nothing that is left of a column in the first panel is negligible.
 Matrix with_speck(Matrix a);
 
+// Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn.
+Matrix with_zero_tails(const Matrix& a);
+
 // `entry` gets each entry's row, column and value.
 Matrix changed(Matrix a, const std::string& name,
                const std::function<double(int64_t, int64_t, double)>& entry);

@@ -143,14 +143,11 @@ TEST(TopLoop, LeavesAPanelToPassesWhereNothingLiesBelow) {
   expect_contract(plan, inputs);
 }
 
-// Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn.
 TEST(TopLoop, GivesLapacksReflectors) {
   for (const std::string type : {"f32", "f64"}) {
     const Plan plan = plan_of("1x300x16 type=" + type + " config=blocked:panel_width=16,team=3");
-    const Matrix a = changed(normal(plan.problem()), "zero tails", [](int64_t i, int64_t j, double x) {
-      if (j == 10 || (j == 12 && i != 12) || (j < 12 && i == 12)) return 0.0;
-      return i < 3 ? x : std::ldexp(x, -40);
-    });
+    const Matrix a = changed(with_zero_tails(normal(plan.problem())), "a step",
+                             [](int64_t i, int64_t, double x) { return i < 3 ? x : std::ldexp(x, -40); });
     ASSERT_EQ(passes_for(plan, a), (Passes{1, 0}));
     const Factored ours = factor(plan, {a})[0];
     const Factored lapack = reference(a);

@@ -81,12 +81,9 @@ TEST(Tsqr, NotesTheSignsOfAPositiveQr) {
   EXPECT_EQ(job.run(request.options).failure(), "");
 }
 
-// Column 10 is zero. Column 12 has no tail, and nothing reaches its row before its turn.
 TEST(Tsqr, GivesLapacksReflectorsBesideAMatrixWithNan) {
   const Plan plan = plan_of("2x700x16 type=f64 config=blocked:panel_width=16,team=3");
-  const Matrix a = changed(stubborn_input(plan.problem()), "zero tails", [](int64_t i, int64_t j, double x) {
-    return j == 10 || (j == 12 && i != 12) || (j < 12 && i == 12) ? 0 : x;
-  });
+  const Matrix a = with_zero_tails(stubborn_input(plan.problem()));
   Matrix with_nan = a;
   with_nan(600, 14) = std::nan("");
   const std::vector<Factored> results = factor(plan, {with_nan, a});

@@ -100,8 +100,9 @@ TEST_F(Wide, IsItsOwnTwinInAClusterWhosePanelsFit) {
   EXPECT_THAT(twin_of("1x8192 config=wide:team=16"), testing::HasSubstr("wide_f32_range"));
   EXPECT_THAT(twin_of("1x8192x512 config=wide:team=16"), testing::HasSubstr("wide_f32_range"));
   EXPECT_THAT(twin_of("640x512 config=wide:team=1"), testing::HasSubstr("strip"));
-  EXPECT_THAT(twin_of("1x8192x512 op=qr config=wide:team=32"), testing::HasSubstr("strip"));
-  EXPECT_THAT(twin_of("1x8192x3072 op=qr config=wide:team=16"), testing::HasSubstr("strip"));
+  // Of two twins with the same rows, each gets a team that suits its own work.
+  EXPECT_THAT(twin_of("1x8192x512 op=qr config=wide:team=32"), testing::ContainsRegex("strip.*_team16_"));
+  EXPECT_THAT(twin_of("1x8192x3072 op=qr config=wide:team=16"), testing::ContainsRegex("strip.*_team8_"));
 }
 
 TEST_F(Wide, LeavesLightRowsToBlockedOneMatrixAtATime) {
