@@ -3,7 +3,9 @@
 //   panels       Panels in a block.
 //   team         Blocks of threads that work on one matrix. An SM holds one.
 //   ahead        1 to make a block's panels beside the last block's far update.
-//   tsqr         1 to make the only panel of an FP32 matrix by TSQR, which needs no FP64. Otherwise left out.
+//   tsqr         1 to make the only panel of an FP32 matrix by TSQR, which needs no FP64, unless its rows
+//   fall
+//                by a step. Otherwise left out.
 //
 // Complex matrices must be column-major, and come from the general template, which sees to that.
 
@@ -11,7 +13,6 @@
 
 #include "templates/blocked/cost.h"
 #include "templates/blocked/kernels.h"
-#include "templates/blocked/tsqr.h"
 #include "templates/compose/compositions.h"
 #include "templates/pieces/matrix_view.h"
 #include "templates/template.h"
@@ -126,7 +127,7 @@ Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeomet
   // As a kernel of its own, the copy is assembled beside the other.
   if (!shape.is_one_panel && problem.operation != Operation::kOrgqr) add_kernel("_copy", copy_to_h);
   if (geometry.starts_with_tsqr) {
-    add_kernel("_tsqr", factor_by_tsqr);
+    add_kernel("_tsqr", factor_tsqr_first);
   } else {
     add_kernel("", shape.work == Work::kFactor ? factor_blocked : reflect_blocked);
   }

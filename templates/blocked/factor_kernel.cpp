@@ -14,6 +14,7 @@
 
 #include "templates/blocked/kernels.h"
 #include "templates/blocked/panel.h"
+#include "templates/blocked/tsqr.h"
 #include "templates/blocked/update.h"
 
 namespace qrjit::templates {
@@ -77,6 +78,12 @@ void factor_blocked(const Job& job) {
     });
     k.if_then(!makes_panels, [&] { wait_for_count(job.panels_ended(step), 1); });
   });
+}
+
+void factor_tsqr_first(const Job& job) {
+  const Value zero = job.k.constant(Type::kI32, 0);
+  const Queue queue = job.open_queue(zero, zero, job.parameters.team);
+  job.k.if_then(!try_tsqr_alone(job, queue), [&] { factor_panel(job, queue, zero); });
 }
 
 }  // namespace qrjit::templates

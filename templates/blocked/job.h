@@ -66,6 +66,8 @@ class Job {
   Tile with_signs(const Tile& tile, const Value& first_column) const;
 
   Pointer arrivals() const { return state_; }
+  // Whether a matrix that was meant for TSQR alone starts with passes instead.
+  Pointer starts_with_passes() const { return state_ + 1; }
   PanelState panel_state() const;
   // The number of the pass that finished a panel, and of the one that left it to TSQR. Each is zero until
   // then.

@@ -6,6 +6,8 @@ namespace qrjit::templates {
 
 // Operation::kGeqrf.
 void factor_blocked(const Job& job);
+// The same for one FP32 panel, by TSQR wherever that keeps the row limit.
+void factor_tsqr_first(const Job& job);
 // Operation::kOrgqr and Operation::kOrmqr.
 void reflect_blocked(const Job& job);
 

@@ -26,11 +26,14 @@ class Panel {
         rows_below_(max(job.parameters.m - first_ - width_, 0)),
         with_source_(std::move(with_source)) {}
 
-  // Two phases. The first task takes the top.
-  void make_gram() const {
+  // Two phases. The first task takes the top, and so has time for more.
+  void make_gram(const Kernel::Body& after_top = nullptr) const {
     const Value tiles = ceil_div(rows_below_, shape_.gram_rows());
     const Value parts = max(min(ceil_div(tiles, job_.group.count()), queue_.width()), 1);
-    queue_.team.phase(parts + 1, [&](const Value& task) { multiply_columns(task, tiles, parts); });
+    queue_.team.phase(parts + 1, [&](const Value& task) {
+      multiply_columns(task, tiles, parts);
+      if (after_top) k_.if_then(task == 0, after_top);
+    });
 
     const int rows = std::min(width_, piece_rows(Type::kF64, columns_));
     const int pieces = width_ / rows;
@@ -227,7 +230,9 @@ void factor_panel(const Job& job, const Queue& queue, const Value& index) {
     passes.set(pass);
     const Panel panel(job, queue, index,
                       job.shape.is_one_panel ? either(pass == 1, job.a(), job.h()) : always(job.h()));
-    panel.make_gram();
+    panel.make_gram([&] {
+      if (is_real) prepare_for_tsqr(job, index, pass);
+    });
     team.phase(1, [&](const Value&) {
       const Value finishes = panel.reflect(pass);
       store_if(finishes & (k.thread() == 0), job.passes(index), {pass});

@@ -15,6 +15,8 @@ class PanelState {
 
   // The first column that is not done, which is also the first row that the Gram matrix covers.
   Pointer begin() const { return words_ + 3 * width_; }
+  // Whether the rows from there on may have a step. Only passes that TSQR may follow write it, or read it.
+  Pointer has_step() const { return begin() + 1; }
   // The largest size_key() of each column, among those rows of the top and in B. A pass clears them.
   Pointer sizes(const Value& below) const { return words_ + below * width_; }
   // Columns that are not done have been multiplied by 2 to this power.

@@ -13,11 +13,16 @@
 //
 // So every node's V fits where its input was. On the way down, a node finds its X in the place of its R, and
 // replaces its V by Q X. Each level is a phase, once up and once down.
+//
+// Rows that fall by a step are kept from it. A tile with fewer heavy rows than columns may have a small pivot
+// by chance, which costs its light rows digits that LAPACK keeps. And the growth at each level is multiplied
+// by the root's.
 
 #include "templates/blocked/tsqr.h"
 
 #include <bit>
 
+#include "templates/pieces/row_norms.h"
 #include "templates/pieces/tile_qr.h"
 
 namespace qrjit::templates {
@@ -35,6 +40,12 @@ constexpr int kLeastChunks = 4;
 
 Value chunks_below_top(const Job& job, const Value& index) {
   return ceil_div(job.parameters.m, job.shape.width) - index - 1;
+}
+
+void note_step(const GlobalMatrix& rows, const Pointer& word) {
+  Kernel& k = word.kernel();
+  k.if_then(warp_index(k) == 0,
+            [&] { store_if(k.thread() == 0, word, {may_have_a_step(rows).to(Type::kI32)}); });
 }
 
 void fetch_entry(const Pointer& shared, const Pointer& global, const Value& is_there) {
@@ -174,12 +185,22 @@ class Tree {
 
 Value is_tall(const Job& job, const Value& index) { return chunks_below_top(job, index) >= kLeastChunks; }
 
+void prepare_for_tsqr(const Job& job, const Value& index, const Value& pass) {
+  job.k.if_then(pass >= kLeastPasses, [&] {
+    const Value begin = job.panel_state().begin().load();
+    const Value corner = pinned(index) * job.shape.width + begin;
+    note_step(job.h().from(corner, corner).until(kColumns, job.reflectors_in(index) - begin),
+              job.panel_state().has_step());
+  });
+}
+
 void consider_tsqr(const Job& job, const Value& index, const Value& pass) {
   const Value done = job.panel_state().begin().load();
   const Value left = job.reflectors_in(index) - done;
   const Value is_slow = (pass >= kLeastPasses) & (left * pass > done * kTsqrInPasses);
   const Value pays = (left >= kLeastColumns) & is_tall(job, index) & (job.rounds(index).load() < pass);
-  store_if(pays & (is_slow | (pass >= kMostPasses)), job.passes_before_tsqr(index), {pass});
+  const Value is_safe = job.panel_state().has_step().load() == 0;
+  store_if(is_safe & pays & (is_slow | (pass >= kMostPasses)), job.passes_before_tsqr(index), {pass});
 }
 
 Value finish_by_tsqr(const Job& job, const Queue& queue, const Value& index) {
@@ -195,9 +216,13 @@ Value finish_by_tsqr(const Job& job, const Queue& queue, const Value& index) {
   return publishes;
 }
 
-void factor_by_tsqr(const Job& job) {
-  const Value zero = job.k.constant(Type::kI32, 0);
-  Tree(job, zero, job.a()).run(job.open_queue(zero, zero, job.parameters.team));
+Value try_tsqr_alone(const Job& job, const Queue& queue) {
+  Kernel& k = job.k;
+  queue.team.phase(1, [&](const Value&) { note_step(job.a(), job.starts_with_passes()); });
+  queue.team.wait();
+  const Value is_safe = uniform(job.starts_with_passes().load()) == 0;
+  k.if_then(is_safe, [&] { Tree(job, k.constant(Type::kI32, 0), job.a()).run(queue); });
+  return is_safe;
 }
 
 }  // namespace qrjit::templates

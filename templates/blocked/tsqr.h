@@ -7,6 +7,8 @@ namespace qrjit::templates {
 // Whether a panel is tall enough for TSQR, or for conditioning in FP64.
 Value is_tall(const Job& job, const Value& index);
 
+// By a block of a real panel's pass, before that changes H.
+void prepare_for_tsqr(const Job& job, const Value& index, const Value& pass);
 // After a pass that left a real panel unfinished, by the thread that wrote PanelState::begin(). Sets
 // Job::passes_before_tsqr() if that pass is to be the last.
 void consider_tsqr(const Job& job, const Value& index, const Value& pass);
@@ -15,7 +17,8 @@ void consider_tsqr(const Job& job, const Value& index, const Value& pass);
 // which will find nothing left to reflect.
 Value finish_by_tsqr(const Job& job, const Queue& queue, const Value& index);
 
-// Factors a matrix of one panel from A to H, with no Gram pass.
-void factor_by_tsqr(const Job& job);
+// Phases that factor a matrix of one panel from A to H, with no Gram pass, unless its rows have a step.
+// Returns whether they did.
+Value try_tsqr_alone(const Job& job, const Queue& queue);
 
 }  // namespace qrjit::templates

@@ -21,6 +21,7 @@
 #include "templates/compose/row_guard.h"
 #include "templates/pieces/embedding.h"
 #include "templates/pieces/matrix_view.h"
+#include "templates/pieces/row_norms.h"
 #include "templates/pieces/scaling.h"
 #include "templates/size_class.h"
 
@@ -31,16 +32,11 @@ using Kind = Argument::Kind;
 
 constexpr int64_t kMaxRowsReadWhole = 1024;
 constexpr int64_t kMaxColumnsReadWhole = 4096;
-constexpr int kLoadsTogether = 8;
 // The third row is this far down.
 constexpr int kHeavyShare = 8;
 constexpr int kTriangleRows = 32;
-// A step is a fall by so many octaves within so many rows. It matters down to so far below the last pivot.
-constexpr int kStepOctaves = 5;
-constexpr int kStepRows = 64;
+// A step matters down to so far below the last pivot.
 constexpr int kStepReach = 128;
-// Rows that rise by so many octaves are not in falling order, and have no limit to keep.
-constexpr int kRiseOctaves = 3;
 constexpr int kStepBits = 29;
 constexpr int kLightRowsBit = 1 << kStepBits;
 
@@ -48,12 +44,6 @@ constexpr int kLightRowsBit = 1 << kStepBits;
 Value step_bit(const Value& row, const Value& reflectors) {
   return row.kernel().constant(Type::kI32, 1) << min(row / ceil_div(reflectors, kStepBits), kStepBits - 1);
 }
-
-// A complex matrix is read as a real one with the two parts of each entry side by side.
-struct Entries : GlobalMatrix {
-  int parts;
-  std::optional<Value> factor;  // Keeps the squares of FP64 entries in range.
-};
 
 struct MarkParameters {
   MarkParameters(Signature s, const Problem& problem, int64_t zeroed_bytes)
@@ -77,57 +67,8 @@ struct MarkParameters {
   Value zeroed_words;
 };
 
-Value square(const Value& x) { return x.to(Type::kF64) * x.to(Type::kF64); }
-Value entry_or_zero(const Entries& a, const Value& row, const Value& column) {
-  const Pointer entry = a.contiguous_axis == kColumns
-                            ? a.from(row, column).start
-                            : a.from(row.to(Type::kI64) * a.parts + column % a.parts, column / a.parts).start;
-  const Value x = load_if((row < a.size[kRows]) & (column < a.size[kColumns]), entry, 1)[0];
-  return a.factor ? x * *a.factor : x;
-}
-
-// The squares of some rows' norms.
-Values row_squares(const Crew& crew, const Entries& a, const Values& rows) {
-  Kernel& k = a.start.kernel();
-  std::vector<Variable> sums;
-  for (size_t i = 0; i < rows.size(); ++i) sums.emplace_back(k, 0.0);
-  k.loop(crew.lane(), a.size[kColumns], kLoadsTogether * crew.lanes(), [&](const Value& column) {
-    Values entries;
-    for (size_t i = 0; i < rows.size() * kLoadsTogether; ++i)
-      entries.push_back(
-          entry_or_zero(a, rows[i % rows.size()], column + static_cast<int>(i / rows.size()) * crew.lanes()));
-    for (size_t i = 0; i < entries.size(); ++i)
-      sums[i % rows.size()].set(*sums[i % rows.size()] + square(entries[i]));
-  });
-  Values totals;
-  for (const Variable& sum : sums) totals.push_back(crew.reduce({*sum}, std::plus<>())[0]);
-  return totals;
-}
-
-struct Row {
-  Value index;
-  Value squares;
-};
-
-// Zero rows are the last ones, so a bisection finds the row before them.
-Row last_row(const Crew& crew, const Entries& a, const Value& of_first, const Value& of_last) {
-  Kernel& k = a.start.kernel();
-  const Variable squares(where(of_last == 0, of_first, of_last));
-  const Variable above(k, 0);
-  const Variable zero(where(of_last == 0, a.size[kRows] - 1, 0));
-  k.while_do([&] { return *zero - *above > 1; },
-             [&] {
-               const Value middle = (*above + *zero) / 2;
-               const Value its = row_squares(crew, a, {middle})[0];
-               squares.set(where(its == 0, *squares, its));
-               above.set(where(its == 0, *above, middle));
-               zero.set(where(its == 0, middle, *zero));
-             });
-  return {where(of_last == 0, *above, a.size[kRows] - 1), *squares};
-}
-
 // Whether the kTriangleRows that end with `last` have only zeros left of the diagonal.
-Value ends_in_triangle(const Crew& crew, const Entries& a, const Value& last) {
+Value ends_in_triangle(const Crew& crew, const MatrixEntries& a, const Value& last) {
   Kernel& k = crew.kernel();
   const Variable largest(k, 0.0F);
   k.loop(crew.lane(), min(last, a.size[kColumns]), crew.lanes(), [&](const Value& column) {
@@ -139,7 +80,7 @@ Value ends_in_triangle(const Crew& crew, const Entries& a, const Value& last) {
   return crew.reduce({*largest}, max)[0] == 0;
 }
 
-Value squares_of_largest(const Crew& crew, const Entries& a) {
+Value squares_of_largest(const Crew& crew, const MatrixEntries& a) {
   // One block reads a matrix at the pace of its loads in flight. Single warps come in larger numbers.
   const int together = crew.lanes() == 32 ? 32 : 64;
   Kernel& k = a.start.kernel();
@@ -151,21 +92,18 @@ Value squares_of_largest(const Crew& crew, const Entries& a) {
       for (int i = 0; i < together; ++i) entries.push_back(entry_or_zero(a, row + i, column));
       largest.set(largest_magnitude(entries));
     });
-    sum.set(*sum + square(*largest));
+    sum.set(*sum + square_in_fp64(*largest));
   });
   return crew.reduce({*sum}, std::plus<>())[0];
 }
 
 // The bits of a mark, from the squares of the first row and of the lightest.
-Value find_steps(const Crew& crew, const MarkParameters& p, const Entries& a, const Value& first,
+Value find_steps(const Crew& crew, const MarkParameters& p, const MatrixEntries& a, const Value& first,
                  const Value& lightest) {
   constexpr int kTogether = 2;
   Kernel& k = crew.kernel();
-  const auto falls = [&](const Value& from, const Value& to, int octaves) {
-    return to < from * std::ldexp(1.0, -2 * octaves);
-  };
   const Value reflectors = min(p.m, p.n / p.parts);
-  const Value end = where(falls(first, lightest, kStepOctaves), min(p.m, p.n + kStepReach + 1), 0);
+  const Value end = where(is_step(first, lightest), min(p.m, p.n + kStepReach + 1), 0);
   const Variable above(first);
   const Variable found(k, 0);
   const Variable rises(k, false);
@@ -173,9 +111,9 @@ Value find_steps(const Crew& crew, const MarkParameters& p, const Entries& a, co
     const Values rows = {row, row + kStepRows};
     const Values squares = row_squares(crew, a, rows);
     for (int i = 0; i < kTogether; ++i) {
-      const Value is_step = (rows[i] < end) & falls(*above, max(squares[i], lightest), kStepOctaves);
-      found.set(*found | where(is_step, step_bit(rows[i], reflectors), 0));
-      rises.set(*rises | falls(squares[i], *above, kRiseOctaves));
+      const Value steps = (rows[i] < end) & is_step(*above, max(squares[i], lightest));
+      found.set(*found | where(steps, step_bit(rows[i], reflectors), 0));
+      rises.set(*rises | is_rise(*above, squares[i]));
       above.set(squares[i]);
     }
   });
@@ -186,7 +124,7 @@ Value mark_of(const Value& has_light_rows, const Value& steps) {
   return has_light_rows.to(Type::kI32) * kLightRowsBit | steps;
 }
 
-Value mark_by_norm(const Crew& crew, const MarkParameters& p, const Entries& a, bool steps) {
+Value mark_by_norm(const Crew& crew, const MarkParameters& p, const MatrixEntries& a, bool steps) {
   Kernel& k = crew.kernel();
   const Value heavy = p.m / kHeavyShare;
   const Values rows = row_squares(crew, a, {k.constant(Type::kI32, 0), p.m - 1, heavy});
@@ -201,7 +139,7 @@ Value mark_by_norm(const Crew& crew, const MarkParameters& p, const Entries& a, 
   return mark_of(*lightest < least, steps ? find_steps(crew, p, a, rows[0], *lightest) : Value(0));
 }
 
-Value mark_by_largest(const Crew& crew, const MarkParameters& p, const Entries& a, bool steps) {
+Value mark_by_largest(const Crew& crew, const MarkParameters& p, const MatrixEntries& a, bool steps) {
   Kernel& k = crew.kernel();
   const Values ends = row_squares(crew, a, {k.constant(Type::kI32, 0), p.m - 1});
   const Value lightest = last_row(crew, a, ends[0], ends[1]).squares;
@@ -212,7 +150,7 @@ Value mark_by_largest(const Crew& crew, const MarkParameters& p, const Entries& 
   return mark_of(*is_marked, steps ? find_steps(crew, p, a, ends[0], lightest) : Value(0));
 }
 
-Value factor_for_first_row(const Crew& crew, const Entries& a) {
+Value factor_for_first_row(const Crew& crew, const MatrixEntries& a) {
   Kernel& k = crew.kernel();
   const Variable largest(k, 0.0);
   k.loop(crew.lane(), a.size[kColumns], crew.lanes(), [&](const Value& column) {
@@ -221,8 +159,8 @@ Value factor_for_first_row(const Crew& crew, const Entries& a) {
   return ColumnScale(crew.reduce({*largest}, max)[0], 1).factor;
 }
 
-Value mark_for_steps(const Crew& crew, const MarkParameters& p, const Entries& given) {
-  Entries a = given;
+Value mark_for_steps(const Crew& crew, const MarkParameters& p, const MatrixEntries& given) {
+  MatrixEntries a = given;
   if (a.start.element() == Type::kF64) a.factor = factor_for_first_row(crew, given);
   const Values ends = row_squares(crew, a, {crew.kernel().constant(Type::kI32, 0), p.m - 1});
   return find_steps(crew, p, a, ends[0], last_row(crew, a, ends[0], ends[1]).squares);
@@ -234,7 +172,7 @@ void mark_matrices(Kernel& k, const Problem& problem, int crew_warps, Halves hal
     release_next_kernel(k);
     wait_for_previous_kernel(k);
   }
-  const auto find_mark = [&](const Crew& crew, const Entries& a) {
+  const auto find_mark = [&](const Crew& crew, const MatrixEntries& a) {
     if (halves == Halves::kNone) return mark_for_steps(crew, p, a);
     return (halves == Halves::kByNorm ? mark_by_norm : mark_by_largest)(crew, p, a, steps);
   };

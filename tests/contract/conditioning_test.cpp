@@ -94,7 +94,7 @@ TEST(Conditioning, IsLeftOutWhereRowsFallSteeplyWithinTheTop) {
   // Conditioned, this one would take two passes.
   const Matrix repeats = changed(twice_each(plan.problem()), "a step",
                                  [](int64_t i, int64_t, double x) { return i < 20 ? x : x * 1e-10; });
-  EXPECT_EQ(passes_for(plan, repeats), (Passes{0, 3}));
+  EXPECT_GT(passes_for(plan, repeats)[1], 2);
 }
 
 // A step in the first panel makes it fail. Conditioning it would miss the row limit in most of these.

@@ -27,6 +27,14 @@ Matrix stubborn_input(const Problem& problem) {
                                         : unconditioned(with_repeats(problem, kStubborn));
 }
 
+// The rows from `first` on are lighter by so many octaves, and those from `end` on are zero.
+Matrix with_step(const Matrix& a, int64_t first, int octaves, int64_t end = INT64_MAX) {
+  return changed(a, a.name + ", a step of 2^" + std::to_string(octaves) + " at " + std::to_string(first),
+                 [&](int64_t i, int64_t, double x) {
+                   return i >= end ? 0 : i >= first ? std::ldexp(x, -octaves) : x;
+                 });
+}
+
 TEST(Tsqr, TakesOverOnlyFromPassesThatWouldCostMore) {
   const std::string config = " config=blocked:panel_width=32,team=3";
   const Plan plan = plan_of("1x700x32 type=f64" + config);
@@ -41,6 +49,15 @@ TEST(Tsqr, TakesOverOnlyFromPassesThatWouldCostMore) {
 
   const Plan single = plan_of("1x700x32" + config);
   EXPECT_EQ(passes_for(single, stubborn_input(single.problem())), (Passes{0, 3}));
+}
+
+TEST(Tsqr, TakesOverOnlyOnceNoStepIsLeft) {
+  const Plan plan = plan_of("1x700x32 type=f64 config=blocked:panel_width=32,team=3");
+  const Matrix a = unconditioned(with_repeats(plan.problem(), 16));
+  EXPECT_EQ(passes_for(plan, with_step(a, 300, 3)), (Passes{0, 3}));
+  for (const int64_t row : {40, 290, 300, 310, 699})
+    EXPECT_EQ(passes_for(plan, with_step(a, row, 30))[1], 0) << row;
+  EXPECT_GT(passes_for(plan, with_step(a, 16, 30))[1], 4);
 }
 
 // With ragged chunks, in both orders, and with later panels that need V and T.
@@ -116,6 +133,29 @@ TEST(Tsqr, AloneKeepsTheContractOnHardInputs) {
   EXPECT_FALSE(results[1].finite());
 }
 
+// A tile begins at row 544. TSQR would miss the row limit for about a third of the steps in its first square.
+TEST(Tsqr, AloneLeavesRowsWithAStepToPasses) {
+  const std::string rest = "x1100x32 in=col config=blocked:tsqr=1,team=2";
+  const Plan single = plan_of("1" + rest);
+  const auto normal = [&](int64_t seed) {
+    return family_input(single.problem(), {Family::kDense, 0, static_cast<uint64_t>(seed)});
+  };
+  const Matrix g = normal(0);
+  std::vector<Matrix> inputs;
+  for (const auto& [a, passes] : {std::pair{g, 0},
+                                  {family_input(single.problem(), {Family::kRowScaled, 4, 1}), 0},
+                                  {with_step(g, 550, 3), 0},
+                                  {with_step(g, 550, 0, 560), 0},
+                                  {with_step(g, 550, 7), 1},
+                                  {with_step(g, 550, 30, 560), 1},
+                                  {with_step(g, 1099, 30), 1}}) {
+    EXPECT_EQ(passes_for(single, a)[0], passes) << a.name;
+    inputs.push_back(a);
+  }
+  for (int64_t row = 545; row < 576; row += 2) inputs.push_back(with_step(normal(row), row, 30));
+  expect_contract(plan_of("5" + rest), inputs, {.in_place = true});
+}
+
 TEST(Tsqr, AloneIsChosenOnlyWhereFp64IsSlow) {
   const auto is_chosen = [](const char* model) {
     const runtime::Blueprint plan =
@@ -130,11 +170,12 @@ TEST(Tsqr, AloneIsChosenOnlyWhereFp64IsSlow) {
 // worst row grows slowly with the number of tiles, so these few must keep well within the limit.
 TEST(Tsqr, LeavesRoomInTheRowLimitForTallerMatrices) {
   const PlanRequest request = parse_request("1x20000x8 config=blocked:tsqr=1");
-  Job job(request.problem, {Family::kDense, 0});
-  for (int64_t j = 0; j < request.problem.n; ++j) {
-    for (int64_t i = 0; i < request.problem.m; ++i)
-      job.set(&Problem::input, 0, i, j, (job.get(&Problem::input, 0, i, j) + 5) * (i < 200 ? 1 : 1e-8));
-  }
+  const Matrix a =
+      changed(family_input(request.problem, {Family::kDense, 0}), "of one sign",
+              [](int64_t i, int64_t, double x) { return (x + 5) / std::exp2(static_cast<double>(i) / 750); });
+  ASSERT_EQ(passes_for(Plan(device(), request.problem, request.options), a), (Passes{0, 0}));
+  Job job(request.problem);
+  job.set_input(0, a);
   const CheckReport report = job.run(request.options).check();
   EXPECT_EQ(report.graded, 1);
   EXPECT_LT(report.worst.row_error, 32);
