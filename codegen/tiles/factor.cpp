@@ -31,6 +31,14 @@ Factor Factor::of(const Tile& tile, Format format, double scale) {
   return {left_factor(scale == 1 ? tile : tile * scale, format), scale};
 }
 
+Factor abs(const Factor& a) {
+  if (a.words.type() != Type::kF16x2) return {map([](const Value& x) { return abs(x); }, a.words), a.scale};
+  const auto without_signs = [](const Value& pair) {
+    return (pair.bits_as(Type::kI32) & 0x7fff7fff).bits_as(Type::kF16x2);
+  };
+  return {map(without_signs, a.words), a.scale};
+}
+
 Tile dot(const Factor& a, const Factor& b) { return dot(a.words, b.words) * (1 / (a.scale * b.scale)); }
 
 Tile dot_add(const Tile& c, double factor, const Factor& a, const Factor& b) {

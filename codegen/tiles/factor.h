@@ -20,6 +20,9 @@ struct Factor {
   double scale;
 };
 
+// The entries' magnitudes. Those of halves may be too large by a thousandth.
+Factor abs(const Factor& a);
+
 Tile dot(const Factor& a, const Factor& b);
 Tile dot_add(const Tile& c, double factor, const Factor& a, const Factor& b);
 Tile dot_onto(const Tile& c, const Factor& a, const Factor& b);

@@ -63,8 +63,8 @@ Value Selection::skips(const Value& any_marked, const Value& matrix) const {
   Kernel& k = any_marked.kernel();
   const Variable skipped(k, takes_none(any_marked));
   k.if_then(any_marked, [&] {
-    const Value its = uniform((marks_ + matrix).load());
-    skipped.set(takes_marked_ ? its == 0 : its != 0);
+    const Value is_marked = needs_twin(uniform((marks_ + matrix).load()));
+    skipped.set(takes_marked_ ? !is_marked : is_marked);
   });
   return *skipped;
 }

@@ -39,6 +39,7 @@ constexpr int kTriangleRows = 32;
 constexpr int kStepReach = 128;
 constexpr int kStepBits = 29;
 constexpr int kLightRowsBit = 1 << kStepBits;
+constexpr int kFallBit = 2 * kLightRowsBit;
 
 // The last stands for all the rows from there on.
 Value step_bit(const Value& row, const Value& reflectors) {
@@ -147,7 +148,8 @@ Value mark_by_largest(const Crew& crew, const MarkParameters& p, const MatrixEnt
   const Variable is_marked(lightest < safe * ends[0] * p.n.to(Type::kF64));
   k.if_then(*is_marked & (p.may_read_whole != 0),
             [&] { is_marked.set(lightest < safe * squares_of_largest(crew, a)); });
-  return mark_of(*is_marked, steps ? find_steps(crew, p, a, ends[0], lightest) : Value(0));
+  return mark_of(*is_marked, steps ? find_steps(crew, p, a, ends[0], lightest) : Value(0)) |
+         is_step(ends[0], lightest).to(Type::kI32) * kFallBit;
 }
 
 Value factor_for_first_row(const Crew& crew, const MatrixEntries& a) {
@@ -182,7 +184,7 @@ void mark_matrices(Kernel& k, const Problem& problem, int crew_warps, Halves hal
          [&](const Value& matrix) {
            const Value mark = find_mark(crew, {p.a.of(matrix, p.m, p.n), p.parts});
            store_if(crew.lane() == 0, p.marks + matrix + kMarkingBlocks, {mark});
-           any.set(*any | (mark != 0));
+           any.set(*any | needs_twin(mark));
          });
   k.loop(((k.block() * k.threads() + k.thread()) * 4).to(Type::kI64), p.zeroed_words,
          k.blocks() * k.threads() * 4,
@@ -192,6 +194,9 @@ void mark_matrices(Kernel& k, const Problem& problem, int crew_warps, Halves hal
 }
 
 }  // namespace
+
+Value needs_twin(const Value& mark) { return (mark & (kFallBit - 1)) != 0; }
+Value shows_a_fall(const Value& mark) { return mark >= kFallBit; }
 
 // A step lies somewhere in the kStepRows above the row that shows it.
 Value is_near_step(const Value& mark, const Value& first, const Value& end, const Value& reflectors) {

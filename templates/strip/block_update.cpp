@@ -1,6 +1,24 @@
 #include "templates/strip/block_update.h"
 
+#include <bit>
+
 namespace qrjit::templates {
+namespace {
+
+constexpr int kLapackPanel = 32;
+// The most by which the terms of a column of Y may exceed it, in the sum of their magnitudes.
+constexpr double kMostCancellation = 8;
+
+// The first of the columns that cancel, or `none`.
+Value first_cancelled(const Tile& y, const Tile& terms, const Tile& column, int none) {
+  const Tile excess = map(
+      [](const Value& sum, const Value& all) { return fma(abs(sum), -kMostCancellation, all); }, y, terms);
+  const Tile total = reduce(excess, kRows, std::plus<>());
+  const Tile first = where(total > 0, column, none);
+  return reduce(first, kColumns, min).entries()[0];
+}
+
+}  // namespace
 
 BlockUpdate::BlockUpdate(const Team& team, const TeamSum& sum, const Strip& strip, const PanelStore& store,
                          const Value& count, Direction direction, bool on_identity)
@@ -31,23 +49,48 @@ void BlockUpdate::run() const {
   k_.loop(0, count_, 1, [&](const Value& turn) {
     const Value panel = panel_at(turn);
     const Value next = panel_at(turn + 1);
-    k_.if_then(!*fetched_, [&] {
-      k_.while_do([&] { return !is_published(panel); }, [&] { poll(); });
-      fetch_panel(panel);
-    });
-
-    multiply_by_v(panel);
-    multiply_by_t();
-    const Value has_next = turn + 1 < count_;
-    k_.if_then(has_next & !is_published(next), [&] { poll(); });
-    fetched_.set(has_next & is_published(next));
-    subtract(panel, next, *fetched_);
+    await(panel);
+    multiply_by_v(panel, std::nullopt);
+    multiply_by_t(std::nullopt);
+    finish(panel, next, turn + 1 < count_);
   });
+}
+
+// The corner of T that is left is the T of the reflectors that are left.
+void BlockUpdate::run_in_parts(const Value& may_be_graded) const {
+  const int width = geometry_.width;
+  if (width >= kLapackPanel) return run();
+  const Variable applied(k_, 0);
+  k_.while_do([&] { return *applied < count_ * width; },
+              [&] {
+                const Value panel = *applied >> std::countr_zero(static_cast<unsigned>(width));
+                const Rest rest = {*applied & (width - 1), may_be_graded};
+                await(panel);
+                multiply_by_v(panel, rest);
+                multiply_by_t(rest);
+                const Value end = end_part(rest);
+                const Value next = panel + (end == width).to(Type::kI32);
+                applied.set(panel * width + end);
+                finish(panel, next, next < count_);
+              });
+}
+
+void BlockUpdate::await(const Value& panel) const {
+  k_.if_then(!*fetched_, [&] {
+    k_.while_do([&] { return !is_published(panel); }, [&] { poll(); });
+    fetch_panel(panel);
+  });
+}
+
+void BlockUpdate::finish(const Value& panel, const Value& next, const Value& has_next) const {
+  k_.if_then(has_next & !is_published(next), [&] { poll(); });
+  fetched_.set(has_next & is_published(next));
+  subtract(panel, next, *fetched_);
 }
 
 // Each tile is a product of its own. One chain over all of a warp's tiles would lose up to 7 eps of a light
 // row for each.
-void BlockUpdate::multiply_by_v(const Value& panel) const {
+void BlockUpdate::multiply_by_v(const Value& panel, const std::optional<Rest>& rest) const {
   const TileVariable w(
       Tile::filled(k_, Layout::fragments(geometry_.width, geometry_.width, 1), geometry_.element, 0));
   for (int slot = 0; slot < geometry_.slots; ++slot) {
@@ -59,22 +102,51 @@ void BlockUpdate::multiply_by_v(const Value& panel) const {
   }
   wait_for_copies(k_, 0);
   sum_.run(*w, [&](const Place<Value>& corner, const Tile& piece) {
-    store(w_.slice(kRows, corner[kRows], 16).slice(kColumns, corner[kColumns], 8), piece);
+    store(w_.slice(kRows, corner[kRows], 16).slice(kColumns, corner[kColumns], 8),
+          rest ? where(column_index(k_, piece.layout()) >= rest->begin - corner[kColumns], piece, 0) : piece);
   });
 }
 
-void BlockUpdate::multiply_by_t() const {
-  team_.share({geometry_.width, geometry_.width}, {16, 8},
-              [&](const Place<Value>& corner, const Place<int>& size) {
-                const auto part = [&](const StoredFactor& of, Axis axis) {
-                  return of.slice(axis, corner[axis], size[axis]);
-                };
-                const Factor t = load_right(part(t_, kColumns));
-                const Tile y = dot(load_left(part(w_, kRows)), t);
-                sync_warp(k_);
-                store(part(part(y_, kRows), kColumns), y);
-              });
+void BlockUpdate::multiply_by_t(const std::optional<Rest>& rest) const {
+  team_.share(
+      {geometry_.width, geometry_.width}, {16, 8}, [&](const Place<Value>& corner, const Place<int>& size) {
+        const auto part = [&](const StoredFactor& of, Axis axis) {
+          return of.slice(axis, corner[axis], size[axis]);
+        };
+        const Factor t = load_right(part(t_, kColumns));
+        const Factor w = load_left(part(w_, kRows));
+        const TileVariable y(dot(w, t));
+        if (rest) {
+          k_.if_then(rest->is_tested, [&] {
+            const Tile column = column_index(k_, y.layout()) + corner[kColumns];
+            // The first has one term, whatever rounding makes of its test.
+            const Value end =
+                max(first_cancelled(*y, dot(abs(w), abs(t)), column, geometry_.width), rest->begin + 1);
+            y.set(where(column < end, *y, 0));
+            store_if(lane_index(k_) == 0, piece_ends() + corner[kColumns] / kGroupColumns, {end});
+          });
+        }
+        sync_warp(k_);
+        store(part(part(y_, kRows), kColumns), *y);
+      });
   sync_block(k_);
+}
+
+// Y is one piece, or two if there are the warps.
+Value BlockUpdate::end_part(const Rest& rest) const {
+  const int width = geometry_.width;
+  const Variable end(k_, width);
+  k_.if_then(rest.is_tested, [&] {
+    const Values ends = piece_ends().load(std::min(k_.warps(), 2));
+    end.set(uniform(reduce(ends, min)));
+    if (ends.size() == 1) return;
+    k_.if_then(uniform(ends[0]) < width, [&] {
+      const Tile zeros = Tile::filled(k_, Layout::fragments(width, kGroupColumns, 1), geometry_.element, 0);
+      k_.if_then(team_.warp == 0, [&] { store(y_.slice(kColumns, kGroupColumns, kGroupColumns), zeros); });
+      sync_block(k_);
+    });
+  });
+  return *end;
 }
 
 void BlockUpdate::subtract(const Value& panel, const Value& next, const Value& wants_next) const {

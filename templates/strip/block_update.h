@@ -12,6 +12,10 @@ namespace qrjit::templates {
 //
 // A warp needs only the rows of V that match its own, and keeps them in its Rack. As soon as the last product
 // has used a tile, the next panel's replaces it.
+//
+// Where heavy rows run out of rank within a panel, the sums of W T cancel, and their rounding errors spoil
+// light rows. LAPACK has none of those within its own panels, which are twice as wide as the narrow ones
+// here. So a factorisation can apply a narrow panel in parts, each of which ends before a sum that cancels.
 class BlockUpdate {
  public:
   // Starts fetching the first of the `count` panels, if it is there yet. `on_identity` promises that the
@@ -20,10 +24,23 @@ class BlockUpdate {
               const Value& count, Direction direction, bool on_identity = false);
 
   void run() const;
+  // Forward, and in parts if the panels are narrow and `may_be_graded`.
+  void run_in_parts(const Value& may_be_graded) const;
 
  private:
-  void multiply_by_v(const Value& panel) const;
-  void multiply_by_t() const;
+  // The reflectors that are left of a panel.
+  struct Rest {
+    Value begin;
+    Value is_tested;
+  };
+
+  void await(const Value& panel) const;
+  void multiply_by_v(const Value& panel, const std::optional<Rest>& rest) const;
+  void multiply_by_t(const std::optional<Rest>& rest) const;
+  // Where each piece of Y notes its first column that cancels.
+  Pointer piece_ends() const { return geometry_.taus.in(k_).as(Type::kI32); }
+  Value end_part(const Rest& rest) const;
+  void finish(const Value& panel, const Value& next, const Value& has_next) const;
   void subtract(const Value& panel, const Value& next, const Value& wants_next) const;
 
   Value panel_at(const Value& turn) const;

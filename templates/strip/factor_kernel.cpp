@@ -85,8 +85,9 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
     } else {
       const BlockUpdate update(team, worker.sum(), strip, task.store, min(task.number, geometry.sizes.panels),
                                Direction::kForward);
+      const Value may_be_graded = geometry.format != Format::kHalves ? Value(true) : worker.rows_fall(task);
       scale_and_peel();
-      update.run();
+      update.run_in_parts(may_be_graded);
       early.draw();
     }
     early.stage();

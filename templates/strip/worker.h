@@ -1,6 +1,7 @@
 #pragma once
 
 #include "templates/compose/row_guard.h"
+#include "templates/compose/row_marks.h"
 #include "templates/strip/panel_store.h"
 #include "templates/strip/strip.h"
 
@@ -35,6 +36,9 @@ class Worker {
   // `stage` starts fetching a task's strip, and `work` does the task.
   void run(const Value& batch, const std::function<void(const Task&)>& stage,
            const std::function<void(const Task&, const Handover&)>& work) const;
+
+  // False unless the problem is guarded.
+  Value rows_fall(const Task& task) const { return shows_a_fall(selection_.mark(task.matrix)); }
 
   const Team& team() const { return team_; }
   const ColumnExchange& exchange() const { return exchange_; }

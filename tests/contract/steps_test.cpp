@@ -51,6 +51,48 @@ TEST(Steps, KeepTheRowLimitInEveryType) {
   }
 }
 
+// Hilbert's rows, which FP32 takes too.
+Matrix hilbert_with_step(const Problem& problem, int64_t heavy, int octaves) {
+  return with_step({.m = problem.m, .n = problem.n, .scalar = Scalar::kF64}, heavy, octaves);
+}
+
+// LAPACK has no block update in 32 columns. A step of 2^14 leaves an FP32 matrix to the FP16 kernel.
+TEST(Steps, KeepTheRowLimitWherePanelsAreNarrowerThanLapacks) {
+  std::vector<PlanRequest> requests;
+  for (const char* text :
+       {"4x200x24 type=f64 config=strip:warps=4,team=1", "4x64x32 type=f64 op=qr config=strip:warps=1,team=1",
+        "4x300x32 type=f64 portable=1 config=strip:warps=4,team=2",
+        "4x200x32 config=strip:panel_width=16,warps=2,team=1",
+        "4x64x29 config=strip:panel_width=16,warps=1,team=1",
+        "4x300x32 config=strip:panel_width=16,warps=4,team=2,gram=1"})
+    requests.push_back(parse_request(text));
+  for (const auto& [problem, options, listed] : requests) {
+    Job job(problem, {Family::kDense, 0});
+    for (const int heavy : {6, 11, 15, 22}) {
+      job.set_input(0, hilbert_with_step(problem, heavy, 14));
+      job.set_input(1, hilbert_with_step(problem, heavy, 40));
+      job.set_input(2, hilbert_with_step(problem, heavy, 0));
+      EXPECT_EQ(job.run(options).failure(), "") << options.config << ", " << heavy;
+    }
+  }
+}
+
+// A panel in one part gives the bits of the range `column`, which has no test.
+TEST(Steps, SplitAPanelOfFp16OnlyWhereRowsFallAndSumsCancel) {
+  const std::string text = "3x200x32 config=strip:panel_width=16,warps=2,team=1";
+  const Plan plan = plan_of(text);
+  const Matrix full_rank = changed(family_input(plan.problem(), {Family::kDense, 0}), "of full rank",
+                                   [](int64_t i, int64_t, double x) { return i < 40 ? x : x / 1024; });
+  const std::vector inputs = {hilbert_with_step(plan.problem(), 11, 6),
+                              hilbert_with_step(plan.problem(), 11, 4), full_rank};
+  const std::vector<Factored> guarded = factor(plan, inputs);
+  const std::vector<Factored> unguarded = factor(plan_of(text + " range=column"), inputs);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    EXPECT_EQ(guarded[i].failure, "") << inputs[i].name;
+    EXPECT_EQ(guarded[i].same_bits(unguarded[i]), i > 0) << inputs[i].name;
+  }
+}
+
 // There the limit may be met by luck, but only single panels give these bits.
 TEST(Steps, TakeOnePanelAtATimeInTheFullRangeToo) {
   const std::string text = "1x400x130 range=full config=blocked:panel_width=32,ahead=0,team=132,";
