@@ -13,6 +13,7 @@
 
 #include "templates/blocked/cost.h"
 #include "templates/blocked/kernels.h"
+#include "templates/blocked/tsqr.h"
 #include "templates/compose/compositions.h"
 #include "templates/pieces/matrix_view.h"
 #include "templates/template.h"
@@ -127,7 +128,8 @@ Schedule schedule_of(const Problem& problem, const Gpu& gpu, const BlockedGeomet
   // As a kernel of its own, the copy is assembled beside the other.
   if (!shape.is_one_panel && problem.operation != Operation::kOrgqr) add_kernel("_copy", copy_to_h);
   if (geometry.starts_with_tsqr) {
-    add_kernel("_tsqr", factor_tsqr_first);
+    add_kernel("_tsqr", factor_by_tsqr);
+    add_kernel("_after_tsqr", factor_after_tsqr);
   } else {
     add_kernel("", shape.work == Work::kFactor ? factor_blocked : reflect_blocked);
   }

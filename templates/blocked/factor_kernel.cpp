@@ -14,7 +14,6 @@
 
 #include "templates/blocked/kernels.h"
 #include "templates/blocked/panel.h"
-#include "templates/blocked/tsqr.h"
 #include "templates/blocked/update.h"
 
 namespace qrjit::templates {
@@ -80,10 +79,10 @@ void factor_blocked(const Job& job) {
   });
 }
 
-void factor_tsqr_first(const Job& job) {
+void factor_after_tsqr(const Job& job) {
   const Value zero = job.k.constant(Type::kI32, 0);
-  const Queue queue = job.open_queue(zero, zero, job.parameters.team);
-  job.k.if_then(!try_tsqr_alone(job, queue), [&] { factor_panel(job, queue, zero); });
+  job.k.if_then(uniform(job.starts_with_passes().load()) != 0,
+                [&] { factor_panel(job, job.open_queue(zero + 1, zero, job.parameters.team), zero); });
 }
 
 }  // namespace qrjit::templates

@@ -6,8 +6,8 @@ namespace qrjit::templates {
 
 // Operation::kGeqrf.
 void factor_blocked(const Job& job);
-// The same for one FP32 panel, by TSQR wherever that keeps the row limit.
-void factor_tsqr_first(const Job& job);
+// The same for the matrices that factor_by_tsqr() has left. In one kernel with that, TSQR is a sixth slower.
+void factor_after_tsqr(const Job& job);
 // Operation::kOrgqr and Operation::kOrmqr.
 void reflect_blocked(const Job& job);
 

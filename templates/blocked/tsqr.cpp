@@ -216,13 +216,12 @@ Value finish_by_tsqr(const Job& job, const Queue& queue, const Value& index) {
   return publishes;
 }
 
-Value try_tsqr_alone(const Job& job, const Queue& queue) {
-  Kernel& k = job.k;
+void factor_by_tsqr(const Job& job) {
+  const Value zero = job.k.constant(Type::kI32, 0);
+  const Queue queue = job.open_queue(zero, zero, job.parameters.team);
   queue.team.phase(1, [&](const Value&) { note_step(job.a(), job.starts_with_passes()); });
   queue.team.wait();
-  const Value is_safe = uniform(job.starts_with_passes().load()) == 0;
-  k.if_then(is_safe, [&] { Tree(job, k.constant(Type::kI32, 0), job.a()).run(queue); });
-  return is_safe;
+  job.k.if_then(uniform(job.starts_with_passes().load()) == 0, [&] { Tree(job, zero, job.a()).run(queue); });
 }
 
 }  // namespace qrjit::templates

@@ -17,8 +17,8 @@ void consider_tsqr(const Job& job, const Value& index, const Value& pass);
 // which will find nothing left to reflect.
 Value finish_by_tsqr(const Job& job, const Queue& queue, const Value& index);
 
-// Phases that factor a matrix of one panel from A to H, with no Gram pass, unless its rows have a step.
-// Returns whether they did.
-Value try_tsqr_alone(const Job& job, const Queue& queue);
+// Factors a matrix of one panel from A to H, with no Gram pass. If its rows have a step, it only sets
+// Job::starts_with_passes().
+void factor_by_tsqr(const Job& job);
 
 }  // namespace qrjit::templates

@@ -8,14 +8,14 @@ namespace {
 constexpr int kLapackPanel = 32;
 // The most by which the terms of a column of Y may exceed it, in the sum of their magnitudes.
 constexpr double kMostCancellation = 8;
+// The same in all other updates, whose sums in TF32 have larger errors than LAPACK's.
+constexpr double kMostCancellationInTf32 = 64;
 
 // The first of the columns that cancel, or `none`.
-Value first_cancelled(const Tile& y, const Tile& terms, const Tile& column, int none) {
-  const Tile excess = map(
-      [](const Value& sum, const Value& all) { return fma(abs(sum), -kMostCancellation, all); }, y, terms);
-  const Tile total = reduce(excess, kRows, std::plus<>());
-  const Tile first = where(total > 0, column, none);
-  return reduce(first, kColumns, min).entries()[0];
+Value first_cancelled(const Tile& y, const Tile& terms, const Value& most, const Tile& column, int none) {
+  const auto excess = [&](const Value& sum, const Value& all) { return fma(abs(sum), -most, all); };
+  const Tile total = reduce(map(excess, y, terms), kRows, std::plus<>());
+  return reduce(where(total > 0, column, none), kColumns, min).entries()[0];
 }
 
 }  // namespace
@@ -60,11 +60,16 @@ void BlockUpdate::run() const {
 void BlockUpdate::run_in_parts(const Value& may_be_graded) const {
   const int width = geometry_.width;
   if (width >= kLapackPanel) return run();
+  const bool tests_all = geometry_.element == Type::kF32 && geometry_.format != Format::kHalves;
+  const Value most = k_.constant(geometry_.element, kMostCancellation);
   const Variable applied(k_, 0);
   k_.while_do([&] { return *applied < count_ * width; },
               [&] {
                 const Value panel = *applied >> std::countr_zero(static_cast<unsigned>(width));
-                const Rest rest = {*applied & (width - 1), may_be_graded};
+                const Value shares_lapacks_panel = (panel + 1 == count_) & ((panel & 1) == 0);
+                const Rest rest = {
+                    *applied & (width - 1), tests_all ? may_be_graded : may_be_graded & shares_lapacks_panel,
+                    tests_all ? where(shares_lapacks_panel, most, kMostCancellationInTf32) : most};
                 await(panel);
                 multiply_by_v(panel, rest);
                 multiply_by_t(rest);
@@ -120,8 +125,9 @@ void BlockUpdate::multiply_by_t(const std::optional<Rest>& rest) const {
           k_.if_then(rest->is_tested, [&] {
             const Tile column = column_index(k_, y.layout()) + corner[kColumns];
             // The first has one term, whatever rounding makes of its test.
-            const Value end =
-                max(first_cancelled(*y, dot(abs(w), abs(t)), column, geometry_.width), rest->begin + 1);
+            const Value end = max(
+                first_cancelled(*y, dot(abs(w), abs(t)), rest->most_cancellation, column, geometry_.width),
+                rest->begin + 1);
             y.set(where(column < end, *y, 0));
             store_if(lane_index(k_) == 0, piece_ends() + corner[kColumns] / kGroupColumns, {end});
           });

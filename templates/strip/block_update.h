@@ -14,8 +14,9 @@ namespace qrjit::templates {
 // has used a tile, the next panel's replaces it.
 //
 // Where heavy rows run out of rank within a panel, the sums of W T cancel, and their rounding errors spoil
-// light rows. LAPACK has none of those within its own panels, which are twice as wide as the narrow ones
-// here. So a factorisation can apply a narrow panel in parts, each of which ends before a sum that cancels.
+// light rows. LAPACK has such sums too, but not within its own panels, which are as wide as two narrow ones.
+// So a factorisation applies the first of those two to the second in parts, which each end before a sum that
+// cancels.
 class BlockUpdate {
  public:
   // Starts fetching the first of the `count` panels, if it is there yet. `on_identity` promises that the
@@ -24,7 +25,7 @@ class BlockUpdate {
               const Value& count, Direction direction, bool on_identity = false);
 
   void run() const;
-  // Forward, and in parts if the panels are narrow and `may_be_graded`.
+  // For a factorisation. There are no parts unless the rows `may_be_graded`.
   void run_in_parts(const Value& may_be_graded) const;
 
  private:
@@ -32,6 +33,7 @@ class BlockUpdate {
   struct Rest {
     Value begin;
     Value is_tested;
+    Value most_cancellation;
   };
 
   void await(const Value& panel) const;
