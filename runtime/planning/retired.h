@@ -12,7 +12,8 @@ namespace qrjit::runtime {
 // Templates, each with its parameters.
 using TemplateNames = std::map<std::string, std::set<std::string>>;
 
-// Every name that a release has had.
+// Every name of 0.1.0, and those of later releases that have since gone. A setting that is listed but does
+// not fit is a warning, where it would otherwise be an error.
 const TemplateNames& released_names();
 
 // `given` itself if it has no released name that is now unknown. Otherwise warns, and returns as much of it

@@ -3,9 +3,8 @@
 //   panels       Panels in a block.
 //   team         Blocks of threads that work on one matrix. An SM holds one.
 //   ahead        1 to make a block's panels beside the last block's far update.
-//   tsqr         1 to make the only panel of an FP32 matrix by TSQR, which needs no FP64, unless its rows
-//   fall
-//                by a step. Otherwise left out.
+//   tsqr         1 to make the only panel of an FP32 matrix by TSQR, which needs no FP64. Otherwise left out.
+//                A matrix whose rows fall by a step still takes passes.
 //
 // Complex matrices must be column-major, and come from the general template, which sees to that.
 

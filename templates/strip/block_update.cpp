@@ -5,7 +5,6 @@
 namespace qrjit::templates {
 namespace {
 
-constexpr int kLapackPanel = 32;
 // The most by which the terms of a column of Y may exceed it, in the sum of their magnitudes.
 constexpr double kMostCancellation = 8;
 // The same in all other updates, whose sums in TF32 have larger errors than LAPACK's.
@@ -59,7 +58,6 @@ void BlockUpdate::run() const {
 // The corner of T that is left is the T of the reflectors that are left.
 void BlockUpdate::run_in_parts(const Value& may_be_graded) const {
   const int width = geometry_.width;
-  if (width >= kLapackPanel) return run();
   const bool tests_all = geometry_.element == Type::kF32 && geometry_.format != Format::kHalves;
   const Value most = k_.constant(geometry_.element, kMostCancellation);
   const Variable applied(k_, 0);

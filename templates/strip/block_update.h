@@ -25,7 +25,7 @@ class BlockUpdate {
               const Value& count, Direction direction, bool on_identity = false);
 
   void run() const;
-  // For a factorisation. There are no parts unless the rows `may_be_graded`.
+  // For a factorisation with narrow panels. There are no parts unless the rows `may_be_graded`.
   void run_in_parts(const Value& may_be_graded) const;
 
  private:

@@ -85,9 +85,11 @@ void factor_strips(Kernel& k, const Problem& problem, const StripGeometry& geome
     } else {
       const BlockUpdate update(team, worker.sum(), strip, task.store, min(task.number, geometry.sizes.panels),
                                Direction::kForward);
-      const Value may_be_graded = geometry.format != Format::kHalves ? Value(true) : worker.rows_fall(task);
+      const bool is_narrow = geometry.has_narrow_panels();
+      const Value may_be_graded =
+          is_narrow && geometry.format == Format::kHalves ? worker.rows_fall(task) : Value(true);
       scale_and_peel();
-      update.run_in_parts(may_be_graded);
+      is_narrow ? update.run_in_parts(may_be_graded) : update.run();
       early.draw();
     }
     early.stage();

@@ -59,6 +59,8 @@ struct StripGeometry : StripCounts {
     return panel * (t_copies * t_words() + tiles * tile_words()) -
            panel * (panel - 1) * (width_tiles() * tile_words() / 2);
   }
+  // Whether two panels make one of LAPACK's. See BlockUpdate.
+  bool has_narrow_panels() const { return width == kTileRows; }
   bool publishes() const { return largest.published_panels > 0; }
   bool has_products() const { return publishes() || uses_gram; }
   // Whether a Gram panel trades a little time for less code. Such strips are the twins of `wide`, which are
